@@ -1,0 +1,1 @@
+"""Durable swarms of LLM agents, run from ordinary code."""

@@ -1,0 +1,1 @@
+"""What pays for model calls, and how fast it may be drawn on."""

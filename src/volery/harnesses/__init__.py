@@ -1,0 +1,1 @@
+"""What runs one attempt at a child."""

@@ -1,0 +1,1 @@
+"""The operating system: folders, locks, processes, confinement and git."""

@@ -1,0 +1,1 @@
+"""Model clients: one request in, one streamed reply out, and no retries."""

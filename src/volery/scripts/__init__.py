@@ -1,0 +1,1 @@
+"""Scripts: sandboxed engines, the bridge to the swarm, and checkpoints."""

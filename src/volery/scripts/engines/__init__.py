@@ -1,0 +1,1 @@
+"""Sandboxes that run a script, and can be snapshotted while it waits."""

@@ -1,0 +1,1 @@
+"""SQLite: one database a swarm, and a small shared one. All SQL lives here."""

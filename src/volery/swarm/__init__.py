@@ -1,0 +1,1 @@
+"""The one owner of spawning, completion and waiting."""

@@ -1,0 +1,1 @@
+"""What an agent or a script can call, and the policy over it."""
