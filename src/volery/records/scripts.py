@@ -10,6 +10,7 @@ from volery.records.base import Record
 class Language(StrEnum):
     JAVASCRIPT = "javascript"
     TYPESCRIPT = "typescript"
+    PYTHON = "python"
 
 
 class Program(Record):
@@ -23,6 +24,8 @@ class Program(Record):
     """The names under `tools`."""
     agents: bool = True
     """Whether `agents` exists."""
+    max_tokens: int | None = None
+    """The swarm's token budget."""
 
 
 class Call(msgspec.Struct, array_like=True):
