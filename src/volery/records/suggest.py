@@ -1,0 +1,13 @@
+"""The hint that ends an error about a misspelt name."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_LONGEST_WORD = 200
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """` Did you mean "x"?`, to append to a sentence, or "" when no choice is close."""
+    spellings = {choice.casefold(): choice for choice in choices}
+    matches = get_close_matches(word[:_LONGEST_WORD].casefold(), spellings, n=1)
+    return f' Did you mean "{spellings[matches[0]]}"?' if matches else ""
