@@ -69,3 +69,5 @@ class Tool:
     effect: Effect
     run: Callable[[dict[str, Json], ToolContext], Awaitable[ToolResult]]
     """Checks its own arguments, and raises ToolError for whatever the caller should hear of."""
+    server: str | None = None
+    """The MCP server that offers it, if one does."""
