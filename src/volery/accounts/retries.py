@@ -1,0 +1,51 @@
+"""When one failing request is tried again, and who is to blame once it no longer is."""
+
+from dataclasses import dataclass
+
+FIRST_DELAY = 0.5
+LONGEST_DELAY = 8.0
+TRIES = 8
+"""About 25 seconds of errors."""
+TRIES_IF_NEVER_ANSWERED = 5
+"""About 5 seconds: most likely the address is wrong, or the server was not started."""
+STRIKES = 10
+PATIENCE = 150.0
+"""Seconds without an answer to anyone. A per-minute limit resets twice in that time."""
+
+
+@dataclass(slots=True)
+class Setbacks:
+    """The failures of one request, set against the answers that its account got meanwhile."""
+
+    answers: int
+    """The account's count of answers when this request last failed."""
+    silent_since: float
+    strikes: int = 0
+    """Failures with an answer to someone else since the failure before."""
+    errors: int = 0
+    """Failures other than refusals, since the account last got an answer."""
+    failures: int = 0
+
+    def add(self, *, refused: bool, answers: int, now: float) -> None:
+        if answers > self.answers:
+            self.strikes += 1
+            self.answers, self.silent_since, self.errors = answers, now, 0
+        self.failures += 1
+        self.errors += not refused
+
+    @property
+    def singled_out(self) -> bool:
+        return self.strikes >= STRIKES
+
+    @property
+    def suspect(self) -> bool:
+        """It may be at fault itself, so its refusals say little about the account."""
+        return self.strikes >= 3
+
+    def exhausted(self, now: float) -> bool:
+        tries = TRIES if self.answers else TRIES_IF_NEVER_ANSWERED
+        return self.errors >= tries or (self.failures > 1 and now - self.silent_since >= PATIENCE)
+
+    @property
+    def delay(self) -> float:
+        return min(FIRST_DELAY * 2.0 ** min(self.failures - 1, 16), LONGEST_DELAY)
