@@ -33,9 +33,9 @@ def respell(value: Json, origin: str, hint: Any = Settings, path: str = "") -> J
         return value
     fields = _fields(hint)
     spellings = {name.casefold(): name for name in fields}
-    spelled = {}
+    spelled: dict[str, Json] = {}
     for written, inner in value.items():
-        key = spellings.get(str(written).casefold(), written)
+        key: str = spellings.get(str(written).casefold()) or written
         where = _join(path, key)
         if fields and key not in fields:
             raise UsageError(f'{origin}: unknown key "{where}".{nearest(str(key), fields)}')

@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_MAX_DEPTH = 32
 _CAUSES = {
     "Unclosed": "what starts here is never closed",
     "hexadecimal": "a backslash in a string must be doubled",
@@ -26,7 +27,7 @@ _CAUSES = {
     "'comma'": "expected a comma or a closing bracket",
     "'colon'": "expected a colon",
     "Extra data": "there is more after the closing brace",
-    "nesting": f"it nests more than {pyjson5.DEFAULT_MAX_NESTING_LEVEL} deep",
+    "nesting": f"it nests more than {_MAX_DEPTH} deep",
 }
 
 
@@ -44,8 +45,9 @@ class Span:
 def read_document(text: str, origin: str) -> tuple[Json, Span | None]:
     """The value and its layout. A text with only comments is `{}`, and has no layout."""
     tokens = [token for token in _TOKEN.finditer(text) if not token["comment"]]
+    clean = _TOKEN.sub(_lower_literal, text) + ("" if tokens else "\n{}")
     try:
-        value = pyjson5.decode(_TOKEN.sub(_lower_literal, text) + ("" if tokens else "\n{}"))
+        value = pyjson5.decode(clean, _MAX_DEPTH)
     except pyjson5.Json5DecoderException as error:
         # The library's message quotes the text, which may be a key that lacks its quotes.
         near = re.search(r"near (\d+)", error.message or "")
