@@ -1,6 +1,6 @@
 """The one way that records are laid out as JSON."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
@@ -14,3 +14,12 @@ class Record(msgspec.Struct, rename="camel", omit_defaults=True):
 
 def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+def overlay(under: AnyRecord, over: Record) -> AnyRecord:
+    """A copy of `under` with each field that `over` sets."""
+    fields = msgspec.structs.asdict(over).items()
+    return msgspec.structs.replace(under, **{k: v for k, v in fields if v is not None})

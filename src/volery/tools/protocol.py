@@ -44,6 +44,8 @@ class ToolContext:
     session_key: str = ""
     run_id: str | None = None
     """The child that calls, if one does."""
+    group_id: str | None = None
+    """The group that all its spawns count in, if a script calls."""
     call_key: str = ""
     """Names this call within its swarm, and is the same after a crash."""
 

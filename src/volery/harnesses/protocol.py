@@ -1,0 +1,73 @@
+"""The seam between a swarm and whatever runs one attempt at a child."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from volery.models.protocol import Reply
+from volery.records.base import Json, Record
+from volery.records.children import Outcome, Step
+from volery.records.messages import FastMode, Thinking, ToolCall, ToolMessage, ToolSpec
+
+
+class AttemptSpec(Record, kw_only=True):
+    """All that an attempt needs, fit to send to another machine."""
+
+    run_id: str
+    session_key: str
+    attempt: int
+    model: str
+    """As `provider/id`."""
+    instructions: str
+    prompt: str
+    history: Sequence[Step] = ()
+    """The session's earlier turns, with their prompts."""
+    schema: dict[str, Json] | bool | None = None
+    tools: Sequence[ToolSpec] = ()
+    """What the model may see. A tool that policy denies is not here."""
+    allowed: frozenset[str] = frozenset()
+    """The names of the tools that may run. A call to another is denied."""
+    network: bool = False
+    """Whether a command may use the network."""
+    workspace: str
+    thinking: Thinking | None = None
+    fast_mode: FastMode = False
+    max_turns: int
+    placement: str | None = None
+
+
+class Port(Protocol):
+    """How an attempt talks back. Nothing leaves through it before what was recorded is stored."""
+
+    def record(self, step: Step) -> None:
+        """Add to the transcript, and charge the usage. After a crash it comes back in `past`."""
+
+    async def permit(self) -> None:
+        """Wait until all that was recorded is stored. Raises Paused if nothing more may start."""
+
+    async def request(self, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Make one model request under `permit`, with the account's pacing and retries."""
+
+    def paying(self) -> AbstractContextManager[None]:
+        """Marks a stretch that a pause lets run on, to the next `permit`, as it is paid for."""
+
+    async def call_tool(self, call: ToolCall, key: str) -> ToolMessage:
+        """Run a tool under policy. `key` names the call within the attempt, also after a crash."""
+
+    def deny(self, tool: str) -> None:
+        """Note that the harness itself turned down its own version of one of Volery's tools."""
+
+    def progress(self, text: str) -> None:
+        """Text as it streams. It may be lost."""
+
+
+class Harness(Protocol):
+    def priced(self, model: str) -> bool:
+        """Whether the usage that it records for this model carries a cost."""
+
+    async def run(self, spec: AttemptSpec, past: Sequence[Step], port: Port) -> Outcome:
+        """Go on from `past`, the steps of this attempt so far, to a done or failed outcome.
+
+        A user message at the end of `past` is input that the model has yet to see. Raises Paused
+        to park, and ModelError for trouble with the account or the request. Cancelling stops it.
+        """

@@ -1,0 +1,78 @@
+"""A swarm's append-only log. Everything that a person watches is a view of it."""
+
+from typing import TypeAlias
+
+from volery.records.base import Record
+from volery.records.children import Kind, Status
+from volery.records.messages import Usage
+from volery.records.swarms import SwarmStatus
+
+
+class Happening(Record, tag=str.lower, kw_only=True):
+    at: float = 0.0
+
+
+class Expected(Happening):
+    """How many children a script has asked for so far, with those that wait at the live cap."""
+
+    group_id: str
+    total: int
+
+
+class Spawned(Happening):
+    run_id: str
+    group_id: str
+    session_key: str
+    parent_key: str
+    kind: Kind = Kind.COLLECTOR
+    label: str | None = None
+    phase: str | None = None
+
+
+class Started(Happening):
+    run_id: str
+    model: str
+
+
+class Parked(Happening):
+    run_id: str
+
+
+class Spent(Happening):
+    run_id: str
+    usage: Usage
+
+
+class Ended(Happening):
+    run_id: str
+    status: Status
+    error: str | None = None
+    reused: bool = False
+
+
+class Phase(Happening):
+    group_id: str
+    title: str
+
+
+class Logged(Happening):
+    group_id: str
+    text: str
+    level: str | None = None
+    """Set for the console, and unset for the narrator line."""
+
+
+class Notice(Happening):
+    """Volery's own word to the operator."""
+
+    text: str
+
+
+class Changed(Happening):
+    status: SwarmStatus
+    reason: str | None = None
+
+
+Event: TypeAlias = (
+    Expected | Spawned | Started | Parked | Spent | Ended | Phase | Logged | Notice | Changed
+)
