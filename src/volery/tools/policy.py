@@ -29,7 +29,10 @@ def grant_for(tool: Tool) -> str:
     """The word for `--allow` that grants this tool."""
     if tool.effect in GRANTABLE_EFFECTS:
         return tool.effect.value
-    return (tool.server or tool.spec.name).lower()
+    server = (tool.server or "").lower()
+    # Granting `shell` must not also grant a server that happens to be called so.
+    taken = server in (*GRANTABLE_EFFECTS, *BUILTIN_NAMES)
+    return server if server and not taken else tool.spec.name.lower()
 
 
 def check_grants(words: Iterable[str], mcp_server_names: Iterable[str]) -> frozenset[str]:

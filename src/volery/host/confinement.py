@@ -1,0 +1,170 @@
+"""Running a command confined by the OS: bubblewrap on Linux, the system sandbox on macOS."""
+
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+from volery.host.access import Access, Sandbox, access_rules
+from volery.host.processes import MAX_OUTPUT_BYTES, Completed, Supervisor, clean_environment
+from volery.records.errors import UsageError
+
+MACOS = sys.platform == "darwin"
+MAX_RULES = 1000  # bubblewrap takes 9,000 arguments, and slows down with each mount
+SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
+NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir")
+TMP = Path("/tmp")
+INSTALL = "Install bubblewrap, for example with `apt install bubblewrap`."
+PERMIT = (
+    "It needs unprivileged user namespaces: on Ubuntu, load AppArmor's bwrap-userns-restrict "
+    "profile; in a container, use a seccomp profile that permits them."
+)
+
+
+@cache
+def system_program(name: str) -> str | None:
+    """PATH comes last, as it often leads into the workspace, where a child can plant a program."""
+    return shutil.which(name, path=SYSTEM_PATH) or shutil.which(name)
+
+
+def shell_command(command: str) -> list[str]:
+    return [system_program("bash") or "/bin/sh", "-c", command]
+
+
+async def run_confined(
+    supervisor: Supervisor,
+    argv: Sequence[str],
+    sandbox: Sandbox,
+    *,
+    env: Mapping[str, str] | None = None,
+    input: str = "",
+    timeout: float | None = None,
+    max_output_bytes: int = MAX_OUTPUT_BYTES,
+) -> Completed:
+    """`env` adds to a clean environment. Raises UsageError if nothing could be confined."""
+    with ExitStack() as stack:
+        scratch = TMP  # on Linux, an empty one that is gone with the command
+        if MACOS:
+            folder = tempfile.TemporaryDirectory(prefix="volery-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(folder)).resolve()
+        environment = _environment(scratch, sandbox.network) | dict(env or {})
+        rules = await asyncio.to_thread(access_rules, sandbox, environment.get("PATH", ""))
+        wrapper = await asyncio.to_thread(_wrapper, rules, scratch, sandbox.network)
+        done = await supervisor.run(
+            [*wrapper, *argv],
+            cwd=sandbox.workspace,
+            env=environment,
+            input=input,
+            timeout=timeout,
+            max_output_bytes=max_output_bytes,
+        )
+    maybe_unstarted = done.returncode and done.stderr.startswith(("bwrap: ", "sandbox-exec: "))
+    if maybe_unstarted and (problem := await confinement_problem()):
+        raise UsageError(problem)
+    return done
+
+
+async def confinement_problem() -> str | None:
+    """Why commands cannot be confined here, with the remedy. None if they can."""
+    try:
+        wrapper = _wrapper({}, TMP, network=False)
+    except UsageError as error:
+        return str(error)
+    probe = await asyncio.create_subprocess_exec(
+        *wrapper, "/bin/sh", "-c", ":", cwd="/", env={}, stderr=asyncio.subprocess.PIPE
+    )
+    said = (await probe.communicate())[1].decode(errors="replace").strip()
+    remedy = "Run Volery outside any other sandbox." if MACOS else PERMIT
+    return f"Commands cannot be confined here ({said}). {remedy}" if probe.returncode else None
+
+
+def _environment(scratch: Path, network: bool) -> dict[str, str]:
+    environment = clean_environment(os.environ) | {"HOME": str(scratch), "TMPDIR": str(scratch)}
+    if (rustup := Path.home() / ".rustup").is_dir():
+        environment["RUSTUP_HOME"] = str(rustup)
+    for name, value in os.environ.items():
+        if network and name.lower() in NETWORK_VARIABLES and "@" not in value:  # no passwords
+            environment[name] = value
+    return environment
+
+
+def _wrapper(rules: dict[Path, Access], scratch: Path, network: bool) -> list[str]:
+    if len(rules) > MAX_RULES:
+        raise UsageError(
+            f"The workspace has over {MAX_RULES:,} secret files and repositories to protect. "
+            "Use a smaller folder as the workspace."
+        )
+    if MACOS:
+        return ["/usr/bin/sandbox-exec", *seatbelt_arguments(rules, scratch, network)]
+    if (bwrap := system_program("bwrap")) is None:
+        raise UsageError(f"Commands cannot be confined here. {INSTALL}")
+    sockets = {path: Access.NONE for path in _sockets() if _access(path, rules) is not Access.NONE}
+    return [bwrap, *bwrap_arguments(rules | sockets, network)]
+
+
+def bwrap_arguments(rules: dict[Path, Access], network: bool) -> list[str]:
+    arguments = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    arguments += ["--share-net"] if network else []
+    arguments += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", str(TMP)]
+    # Root needs no capability to write the kernel's settings.
+    arguments += ["--ro-bind", "/proc/sys", "/proc/sys"]
+    # The folders that lead to a workspace under /tmp would be writable, and forget what is written.
+    leads = {TMP / path.parts[2]: Access.NONE for path in rules if TMP in path.parents}
+    leads = {} if rules.get(TMP, Access.NONE) is not Access.NONE else leads
+    # What is mounted cannot be renamed, and so cannot be moved from under its rule.
+    mounts = leads | dict.fromkeys(_pinned(rules), Access.WRITE) | rules
+    sealed = []
+    for path, access in sorted(mounts.items()):
+        if access is not Access.NONE:
+            arguments += ["--bind" if access is Access.WRITE else "--ro-bind", str(path), str(path)]
+        elif not path.is_dir():
+            arguments += ["--ro-bind", "/dev/null", str(path)]
+        elif path != TMP:
+            arguments += ["--tmpfs", str(path)]
+            sealed += ["--remount-ro", str(path)]
+    return [*arguments, *sealed, "--"]
+
+
+def seatbelt_arguments(rules: dict[Path, Access], scratch: Path, network: bool) -> list[str]:
+    """Paths are passed as parameters, so that none is ever read as part of the profile."""
+    forms = {
+        Access.NONE: "(deny file-read* file-write* {0})",
+        Access.READ: "(allow file-read* {0}) (deny file-write* {0})",
+        Access.WRITE: "(allow file-read* file-write* {0})",
+    }
+    steps = [(path, "subpath", forms[access]) for path, access in rules.items()]
+    steps.append((scratch, "subpath", forms[Access.WRITE]))
+    steps += [(path, "literal", "(deny file-write-unlink {0})") for path in _pinned(rules)]
+    profile = Path(__file__).with_name("seatbelt.sb").read_text()
+    arguments = ["-D", f"NETWORK={'yes' if network else 'no'}"]
+    for number, (path, kind, form) in enumerate(steps):
+        arguments += ["-D", f"P{number}={path}"]
+        profile += form.format(f'({kind} (param "P{number}"))') + "\n"
+    return [*arguments, "-p", profile, "--"]
+
+
+def _access(path: Path, rules: dict[Path, Access]) -> Access:
+    return next((rules[p] for p in (path, *path.parents) if p in rules), Access.READ)
+
+
+def _pinned(rules: dict[Path, Access]) -> list[Path]:
+    """The writable folders that lead to something protected."""
+    protected = (path for path, access in rules.items() if access is not Access.WRITE)
+    parents = {parent for path in protected for parent in path.parents}
+    return sorted(parent for parent in parents if _access(parent, rules) is Access.WRITE)
+
+
+def _sockets() -> Iterator[Path]:
+    """A Unix socket can be connected to even on a read-only mount."""
+    with suppress(OSError):
+        rows = (row.split(None, 7) for row in Path("/proc/net/unix").read_bytes().splitlines())
+        for name in {row[7] for row in rows if len(row) == 8 and row[7].startswith(b"/")}:
+            with suppress(OSError):
+                path = Path(os.fsdecode(name)).resolve()
+                if path.is_socket() and path.parts[1] != "dev":
+                    yield path

@@ -1,0 +1,76 @@
+"""What the built-in tools share: checked arguments, and pages for a model."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, TypeAlias, TypeVar
+
+import msgspec
+
+from volery.records.base import Json, Record
+from volery.records.errors import ToolError
+from volery.records.messages import ToolSpec
+from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
+
+MAX_BYTES = 16 << 20
+"""The largest file, page or value that a tool handles."""
+PAGE_CHARACTERS = 30_000
+
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
+_JSON_TYPES = {str: "string", bool: "boolean", Count: "integer"}
+
+
+class Arguments(Record, forbid_unknown_fields=True):
+    pass
+
+
+A = TypeVar("A", bound=Arguments)
+Run: TypeAlias = Callable[[A, ToolContext], Awaitable[ToolResult]]
+
+
+def define(name: str, description: str, effect: Effect, shape: type[A], run: Run[A]) -> Tool:
+    fields = msgspec.structs.fields(shape)
+    schema = {
+        "type": "object",
+        "properties": {field.encode_name: {"type": _JSON_TYPES[field.type]} for field in fields},
+        "required": [field.encode_name for field in fields if field.required],
+    }
+
+    async def checked(given: dict[str, Json], context: ToolContext) -> ToolResult:
+        try:
+            if isinstance(given, dict):  # models send null for what they mean to leave out
+                given = {key: value for key, value in given.items() if value is not None}
+            return await run(msgspec.convert(given, shape, strict=False), context)
+        except (msgspec.ValidationError, UnicodeEncodeError) as error:
+            takes = ", ".join(field.encode_name for field in fields)
+            raise ToolError(f"{name}: {error}. It takes {takes}.", "invalid_arguments") from None
+        except OSError as error:
+            subject = given.get("path", name)
+            code = "not_found" if isinstance(error, FileNotFoundError) else "tool_failed"
+            raise ToolError(f"{subject}: {error.strerror or error}", code) from None
+
+    return Tool(ToolSpec(name, description, schema), effect, checked)
+
+
+def in_thread(run: Callable[[A, ToolContext], ToolResult]) -> Run[A]:
+    return lambda arguments, context: asyncio.to_thread(run, arguments, context)
+
+
+def page_of(text: str, number: int) -> str:
+    """Pages end with a line where they can, and say how to go on."""
+    starts = [0]
+    while (end := starts[-1] + PAGE_CHARACTERS) < len(text):
+        starts.append(text.rfind("\n", end - PAGE_CHARACTERS // 2, end) + 1 or end)
+    if number > len(starts):
+        raise ToolError(f"The last page is {len(starts)}.", "invalid_arguments")
+    if number == len(starts):
+        return text[starts[-1] :]
+    more = f"[Page {number} of {len(starts)}. Call again with page: {number + 1} for more.]"
+    return f"{text[starts[number - 1] : starts[number]]}\n{more}"
+
+
+def paged(text: str, number: int, context: ToolContext) -> str:
+    return page_of(text, number) if context.for_model else text
+
+
+def too_large(what: str, remedy: str = "") -> ToolError:
+    return ToolError(f"{what} is over {MAX_BYTES >> 20} MiB. {remedy}".strip(), "too_large")
