@@ -1,0 +1,124 @@
+// Calls to the host, their answers, and the script's ending.
+
+const { parse, stringify } = JSON;
+const BasePromise = Promise;
+
+let outbox = [];
+let ending;
+let lastId = 0;
+let tokensSpent = 0;
+const pending = new Map();
+const unseenFailures = new Map();
+
+class SwarmAgentError extends Error {}
+class SwarmRefusedError extends Error {}
+class ToolError extends Error {}
+const ERRORS = { __proto__: null, SwarmAgentError, SwarmRefusedError, ToolError, TypeError };
+for (const type of [SwarmAgentError, SwarmRefusedError, ToolError]) {
+  Object.defineProperty(type.prototype, "name", { value: type.name, writable: true });
+  globalThis[type.name] = type;
+}
+
+/** Errors that say a call was wrong or not allowed, as opposed to work that failed. */
+const mistakes = new WeakSet();
+
+function mistake(message) {
+  const error = new TypeError(message);
+  mistakes.add(error);
+  return error;
+}
+
+const isOutOfMemory = (error) => error instanceof InternalError && error.message === "out of memory";
+
+function post(id, op, params) {
+  if (!ending) outbox.push(`[${id},"${op}",${stringify(params)}]`);
+}
+
+const note = (op, params) => post(0, op, params);
+const warn = (text) => note("console", { level: "warn", text });
+
+/** Posts a call, and returns its id. `waiter` has the `resolve` and `reject` for its answer. */
+function send(op, params, waiter) {
+  post(lastId + 1, op, params);
+  pending.set(++lastId, waiter);
+  return lastId;
+}
+
+// QuickJS reports no unhandled rejections. But `await` and `then` both read a promise's
+// `constructor`, which shows whether anything took an interest in it.
+const SEEN = Symbol("seen");
+const watched = Object.create(BasePromise.prototype, {
+  constructor: {
+    get() {
+      this[SEEN] = true;
+      unseenFailures.delete(this);
+      return BasePromise;
+    },
+  },
+});
+
+/** A promise of a call's answer. It rejects, and never throws, if `makeParams` does. */
+function request(op, makeParams, unwrap) {
+  const waiter = BasePromise.withResolvers();
+  Object.setPrototypeOf(waiter.promise, watched);
+  waiter.unwrap = unwrap;
+  waiter.stack = new BaseError().stack;
+  try {
+    send(op, makeParams(), waiter);
+  } catch (error) {
+    rejectCall(waiter, error);
+  }
+  return waiter.promise;
+}
+
+function rejectCall({ promise, reject }, error) {
+  if (!promise) return fail(error);
+  if (!promise[SEEN]) unseenFailures.set(promise, error);
+  reject(error);
+}
+
+function settle([id, ok, value]) {
+  const waiter = pending.get(id);
+  if (!waiter) return;
+  pending.delete(id);
+  if (ok) return waiter.resolve(waiter.unwrap ? waiter.unwrap(value) : value);
+  const { name, message, spent, ...fields } = value;
+  countTokens(spent);
+  const error = new (ERRORS[name] ?? BaseError)(message);
+  Object.assign(error, fields, { name }).stack = waiter.stack;
+  if (name === "TypeError" || name === "SwarmRefusedError") mistakes.add(error);
+  rejectCall(waiter, error);
+}
+
+function countTokens(spent) {
+  if (spent > tokensSpent) tokensSpent = spent;
+}
+
+function end(state, json) {
+  ending ??= `"${state}",${json}`;
+}
+
+function finish(value) {
+  const json = stringify(value, (_, part) => {
+    if (part instanceof BasePromise) throw new TypeError("the result holds a promise: await it");
+    return plain(part);
+  });
+  for (const error of unseenFailures.values()) warn(`Unhandled rejection: ${describe(error)}`);
+  end("returned", json ?? "null");
+}
+
+function fail(error) {
+  if (isOutOfMemory(error)) return end("exhausted", "null");
+  let message = "The script threw a value that cannot be shown.";
+  try {
+    message = describe(error);
+  } catch {}
+  end("threw", stringify(message));
+}
+
+/** What happened since the last time, as JSON. */
+function drain() {
+  const calls = outbox.join();
+  outbox = [];
+  return `[[${calls}],${ending ?? '"parked",null'}]`;
+}
