@@ -1,0 +1,149 @@
+"""The process that runs an embedded model: JSON lines in and out, until its input closes."""
+
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import msgspec
+
+from volery.models.faults import classify
+from volery.models.local_files import download
+from volery.records.base import Json
+from volery.records.errors import Fault, ModelError
+from volery.records.messages import ToolCall
+
+BATCH = 8
+"""How many replies are generated at once. Each holds its own attention cache in memory."""
+
+
+class Generate(msgspec.Struct, tag=True):
+    id: int
+    messages: list[dict[str, Json]]
+    tools: list[str]
+    schema: str | None
+    think: bool
+    max_tokens: int
+
+
+class Cancel(msgspec.Struct, tag=True):
+    id: int
+
+
+class Text(msgspec.Struct, tag=True):
+    id: int
+    text: str
+
+
+class Done(msgspec.Struct, tag=True):
+    id: int
+    calls: list[ToolCall] = []
+    finish_reason: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Failed(msgspec.Struct, tag=True):
+    id: int | None
+    """None when the model could not be loaded."""
+    message: str
+    fault: Fault
+
+
+Output: TypeAlias = Text | Done | Failed
+
+
+class Engine:
+    def __init__(self, model_id: str, folder: Path) -> None:
+        # Whatever a library prints must not get among the replies.
+        self._pipe = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self._wanted: set[int] = set()
+        self._threads = ThreadPoolExecutor(BATCH)
+        self._loaded = threading.Event()
+        self._threads.submit(self._load, model_id, folder)
+
+    def serve(self) -> None:
+        decode = msgspec.json.Decoder(Generate | Cancel).decode
+        for line in sys.stdin.buffer:
+            order = decode(line)
+            if isinstance(order, Cancel):
+                self._wanted.discard(order.id)
+            else:
+                self._wanted.add(order.id)
+                self._threads.submit(self._answer, order)
+
+    def _load(self, model_id: str, folder: Path) -> None:
+        try:
+            download(model_id, folder)
+            from mistralrs import Runner, Which
+
+            which: Any = Which.Plain(model_id=str(folder.resolve()))
+            self._runner = Runner(which, max_seqs=BATCH, token_source="none")
+            self._loaded.set()
+        except ModelError as error:
+            self._send(Failed(None, str(error), error.fault))
+        except BaseException as error:  # A Rust panic is not an Exception.
+            self._send(Failed(None, f"it cannot be loaded: {error}", Fault.UNKNOWN_MODEL))
+
+    def _answer(self, order: Generate) -> None:
+        self._loaded.wait()
+        try:
+            if order.id in self._wanted:
+                self._send(self._generate(order))
+        except BaseException as error:
+            self._send(Failed(order.id, str(error), classify(400, str(error), {}, None)))
+
+    def _generate(self, order: Generate) -> Done:
+        from mistralrs import ChatCompletionRequest, ToolChoice
+
+        request = ChatCompletionRequest(
+            model="default",
+            messages=order.messages,
+            stream=True,
+            max_tokens=order.max_tokens,
+            enable_thinking=order.think,
+            tool_schemas=order.tools or None,
+            tool_choice=ToolChoice.Auto if order.tools else None,
+            grammar=order.schema and _compact(order.schema),
+            grammar_type=order.schema and "json_schema",
+        )
+        done = Done(order.id)
+        chunks: Any = self._runner.send_chat_completion_request(request)
+        for chunk in chunks:
+            if order.id not in self._wanted:
+                break  # Dropping the stream ends the generation.
+            choice = chunk.choices[0]
+            if choice.delta.content:
+                self._send(Text(order.id, choice.delta.content))
+            for call in choice.delta.tool_calls or ():
+                done.calls.append(ToolCall(call.id, call.function.name, call.function.arguments))
+            done.finish_reason = choice.finish_reason or ""
+            if chunk.usage:
+                done.input_tokens = chunk.usage.prompt_tokens
+                done.output_tokens = chunk.usage.completion_tokens
+        return done
+
+    def _send(self, output: Output) -> None:
+        self._pipe.write(msgspec.json.encode(output) + b"\n")
+        self._pipe.flush()
+
+
+def _compact(schema: str) -> str:
+    """Options for llguidance: no endless white space, and skip keywords that it cannot enforce."""
+    options = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+    given = msgspec.json.decode(schema)
+    guided = (given if isinstance(given, dict) else {}) | {
+        "x-guidance": options | {"lenient": True}
+    }
+    return msgspec.json.encode(guided).decode()
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("RUST_LOG", "off")
+    try:
+        Engine(sys.argv[1], Path(sys.argv[2])).serve()
+    finally:
+        os._exit(0)  # Without waiting for a download or a generation.

@@ -1,0 +1,71 @@
+"""The files of an embedded model.
+
+They stay in Hugging Face's own cache, which other programs share. `folder` is a link to them that
+is made once a download is whole, so a model that has been used needs no network.
+"""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+import msgspec
+
+from volery.records.errors import Fault, ModelError
+
+TEMPLATES = ("chat_template.jinja", "tokenizer_config.json")
+WANTED = ["*.json", "*.jinja", "*.safetensors"]
+
+
+def download(model_id: str, folder: Path) -> None:
+    """Shows progress on standard error."""
+    if (folder / "config.json").exists():
+        return
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        files = snapshot_download(model_id, allow_patterns=WANTED, ignore_patterns=["*/*"])
+    except errors.GatedRepoError:
+        message = "this model is gated. Accept its terms on Hugging Face, and set HF_TOKEN."
+        raise ModelError(message, Fault.CREDENTIALS) from None
+    except errors.RepositoryNotFoundError:
+        message = "Hugging Face has no such model. A private one needs HF_TOKEN."
+        raise ModelError(message, Fault.UNKNOWN_MODEL) from None
+    except Exception as error:
+        raise ModelError(f"the download failed: {error}", Fault.UNAVAILABLE) from None
+    if not any(Path(files).glob("*.safetensors")):
+        raise ModelError("it has no safetensors weights", Fault.UNKNOWN_MODEL)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    link = folder.with_name(uuid4().hex)
+    link.symlink_to(files)
+    link.replace(folder)
+
+
+def template_takes_tools(model_id: str, folder: Path) -> bool:
+    """Before the first download this blocks to fetch the template, which is a small file."""
+    if not folder.exists():
+        from huggingface_hub import hf_hub_download
+
+        for name in TEMPLATES:
+            with suppress(Exception):  # The download proper will say what is wrong.
+                folder = Path(hf_hub_download(model_id, name)).parent
+                break
+    with suppress(OSError):
+        return _uses_tools((folder / TEMPLATES[0]).read_text("utf-8", "replace"))
+    return _uses_tools(str(_read(folder / TEMPLATES[1]).get("chat_template")))
+
+
+def context_window(folder: Path) -> int | None:
+    window = _read(folder / "config.json").get("max_position_embeddings")
+    return window if isinstance(window, int) else None
+
+
+def _uses_tools(template: str) -> bool:
+    return re.search(r"\{[%{][^}]*\btools\b", template) is not None
+
+
+def _read(file: Path) -> dict[str, object]:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=dict)
+    except (OSError, msgspec.DecodeError):
+        return {}
