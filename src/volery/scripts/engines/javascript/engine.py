@@ -25,6 +25,7 @@ T = TypeVar("T")
 _THREAD_STACK_BYTES = 8 << 20
 # JSON.stringify escapes a surrogate only when it is alone, as when `slice` cuts an emoji in two.
 _LONE_SURROGATE = re.compile(rb"(\\\\)|\\ud[89a-f][0-9a-f]{2}")
+_STOPPED = "The script was stopped."
 
 
 class _Outbox(msgspec.Struct, array_like=True):
@@ -91,7 +92,7 @@ class JavaScriptEngine:
 
     async def _step(self, message: bytes) -> Step:
         if not self._thread:
-            raise ScriptError("The script was stopped.")
+            raise ScriptError(_STOPPED)
         sandbox = self._vm.sandbox
         sandbox.clear_interrupt()
         alarm = asyncio.get_running_loop().call_later(self._timeout_ms / 1000, sandbox.interrupt)
@@ -100,6 +101,10 @@ class JavaScriptEngine:
             return await self._on_thread(lambda: self._read(self._vm.step(message)))
         except asyncio.CancelledError:
             sandbox.interrupt()
+            raise
+        except ScriptError:
+            if not self._thread:
+                raise ScriptError(_STOPPED) from None
             raise
         finally:
             self._running = False

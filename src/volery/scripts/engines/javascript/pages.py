@@ -8,7 +8,8 @@ import zstandard
 from volery.records.errors import ScriptError
 from volery.records.scripts import Snapshot
 
-_PAGE = 1024
+# Writes are small and scattered: 4 KiB pages would store several times as much.
+_PAGE = 256
 _BLOCK = 64 * _PAGE
 
 

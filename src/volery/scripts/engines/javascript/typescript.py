@@ -20,6 +20,13 @@ _STRIP_TYPESCRIPT = 1 | 1 << 8
 _MAX_MEMORY_BYTES = 256 << 20
 # Top-level `return` parses only in a function.
 _HEAD, _TAIL = "async function script() {", "\n}"
+# But there `export` is not understood. It is swapped for rare spaces, which the parser drops from
+# code and keeps in a prompt, where they are swapped back.
+_EXPORT = re.compile(
+    r"(?<![.\w$])export(?=\s*\{\s*\}|\s+(?:const|let|var|async|function|class|abstract|declare"
+    r"|enum|interface|type)\b)"
+)
+_BLANKED_EXPORT = "\u2006\u205f" * 3
 _WORD = re.compile(rb"[\w$]+")
 
 
@@ -29,6 +36,7 @@ class _Rejected(Exception):
 
 def strip_types(name: str, source: str, cache_dir: Path) -> tuple[str, SourceMap]:
     source = re.sub(r"\A\ufeff?(#!.*)?", "", re.sub(r"\r\n?", "\n", source))
+    source = _EXPORT.sub(_BLANKED_EXPORT, source)
     code = wasm.bundled("_transform.wasm")
     with contextlib.closing(Sandbox(code, cache_dir, _MAX_MEMORY_BYTES)) as sandbox:
         try:
@@ -40,6 +48,7 @@ def strip_types(name: str, source: str, cache_dir: Path) -> tuple[str, SourceMap
         except (wasmtime.Trap, MemoryError):
             raise ScriptError(f"{name} is too large or too deeply nested to compile.") from None
     body = output[output.index(_HEAD) + len(_HEAD) : output.rindex("}")]
+    body = body.replace(_BLANKED_EXPORT, "export")
     return body, _map_lines(source, body)
 
 
@@ -51,7 +60,7 @@ def _transform(sandbox: Sandbox, text: str) -> str:
     result = str(sandbox.memory()[at : at + size], "utf-8")
     sandbox.call("qjst_free", *source)
     if status:
-        raise _Rejected(result)
+        raise _Rejected(result.partition("script.ts: ")[2] or result)
     return result
 
 
@@ -59,14 +68,28 @@ def _failing_line(sandbox: Sandbox, source: str, message: str) -> int:
     """The first line at which the source can be cut and still give that error."""
     lines = source.rstrip().split("\n")
 
-    def fails(count: int) -> bool:
-        try:
-            # A parser that gets past the cut trips on this character, with another error.
-            _transform(sandbox, _HEAD + "\n".join(lines[:count]) + "\n\x01")
-        except _Rejected as error:
-            return str(error) == message
-        return False
+    if "`EOF`" in message:
+        return len(lines)
 
+    def error_in(text: str) -> str | None:
+        try:
+            _transform(sandbox, _HEAD + text)
+        except _Rejected as error:
+            return str(error)
+        return None
+
+    def stops_parser(count: int) -> bool:
+        # An error that the cut itself caused changes when an open template or expression goes on.
+        head = "\n".join(lines[:count])
+        return error_in(head) == error_in(head + "\n//`\n0") == message
+
+    def is_noted(count: int) -> bool:
+        # Lesser errors show only if the parser gets to the end, so close what may be open.
+        head = "\n".join(lines[:count])
+        ends = [""] if message == "Unexpected token" else ["", "}", "})", "}}"]
+        return any(error_in(head + "\n" + end + _TAIL) == message for end in ends)
+
+    fails = stops_parser if stops_parser(len(lines)) else is_noted
     return bisect.bisect_left(range(len(lines)), True, lo=1, key=fails)
 
 

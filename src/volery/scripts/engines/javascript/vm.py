@@ -20,6 +20,7 @@ class Vm:
         self.code = code
         self.hook = 0
         """A handle to the prelude's one entry point."""
+        self._bytes_since_collection = 0
         self._timeout_ms = timeout_ms
         self._memory_limit = memory_limit
         self.sandbox = Sandbox(code, cache_dir, max(memory_limit, 1 << 20) + _HEADROOM_BYTES)
@@ -32,6 +33,7 @@ class Vm:
 
     def step(self, message: bytes) -> bytes:
         try:
+            self._collect_if_due(len(message))
             at, size = self.sandbox.call("step", self.hook, *self.sandbox.put("qjs_alloc", message))
         except wasmtime.Trap as trap:
             raise self._explain(trap) from None
@@ -59,6 +61,14 @@ class Vm:
             "(tools.codeMode.memoryLimitBytes).",
             resumable=True,
         )
+
+    def _collect_if_due(self, incoming: int) -> None:
+        # This build of QuickJS times its collector by the count of allocations and not their
+        # size, so dead cycles that hold long answers would pile up.
+        self._bytes_since_collection += incoming
+        if self._bytes_since_collection > self._memory_limit // 16:
+            self._bytes_since_collection = 0
+            self.sandbox.call("run_gc")
 
     def _explain(self, trap: wasmtime.Trap) -> ScriptError:
         if len(self.sandbox.memory()) > self._memory_limit:

@@ -61,12 +61,12 @@ declare function log(message: unknown): void;
 
 /** No model request. Paths are in the workspace. Test for one with `"shell" in tools`. */
 declare const tools: {
-  read(p: { path: string }): Promise<string>;
+  read(p: { path: string; offset?: number; limit?: number }): Promise<string>;
   glob(p: { pattern: string }): Promise<string[]>;
-  grep(p: { pattern: string }): Promise<{ path: string; line: number; text: string }[]>;
+  grep(p: { pattern: string; path?: string; glob?: string }): Promise<{ path: string; line: number; text: string }[]>;
   write(p: { path: string; content: string }): Promise<unknown>;
-  edit(p: { path: string; old: string; new: string }): Promise<unknown>;
-  shell(p: { command: string }): Promise<{ exitCode: number; stdout: string; stderr: string }>;
+  edit(p: { path: string; oldText: string; newText: string; replaceAll?: boolean }): Promise<unknown>;
+  shell(p: { command: string; timeoutSeconds?: number }): Promise<{ exitCode: number; stdout: string; stderr: string }>;
   web_fetch(p: { url: string }): Promise<string>;
   sessions_spawn(
     p: { task: string; collect?: boolean; outputSchema?: object; groupId?: string; runTimeoutSeconds?: number }

@@ -57,18 +57,19 @@ const watched = Object.create(BasePromise.prototype, {
   },
 });
 
-/** A promise of a call's answer. It rejects, and never throws, if `makeParams` does. */
-function request(op, makeParams, unwrap) {
-  const waiter = BasePromise.withResolvers();
-  Object.setPrototypeOf(waiter.promise, watched);
-  waiter.unwrap = unwrap;
-  waiter.stack = new BaseError().stack;
+/**
+ * A promise of a call's answer. It rejects, and never throws, if `makeParams` does.
+ * An error of the class `nullable` gives null instead.
+ */
+function request(op, makeParams, unwrap, nullable) {
+  const { promise, resolve, reject } = BasePromise.withResolvers();
+  const waiter = { promise, resolve, reject, unwrap, nullable, stack: new BaseError().stack };
   try {
     send(op, makeParams(), waiter);
   } catch (error) {
     rejectCall(waiter, error);
   }
-  return waiter.promise;
+  return Object.setPrototypeOf(promise, watched);
 }
 
 function rejectCall({ promise, reject }, error) {
@@ -82,8 +83,9 @@ function settle([id, ok, value]) {
   if (!waiter) return;
   pending.delete(id);
   if (ok) return waiter.resolve(waiter.unwrap ? waiter.unwrap(value) : value);
-  const { name, message, spent, ...fields } = value;
-  countTokens(spent);
+  const { name, message, ...fields } = value;
+  countTokens(fields.spent);
+  if (name === waiter.nullable?.name) return waiter.resolve(null);
   const error = new (ERRORS[name] ?? BaseError)(message);
   Object.assign(error, fields, { name }).stack = waiter.stack;
   if (name === "TypeError" || name === "SwarmRefusedError") mistakes.add(error);
@@ -94,7 +96,13 @@ function countTokens(spent) {
   if (spent > tokensSpent) tokensSpent = spent;
 }
 
+function reportUnseenFailures() {
+  for (const error of unseenFailures.values()) warn(`Unhandled rejection: ${describe(error)}`);
+  unseenFailures.clear();
+}
+
 function end(state, json) {
+  reportUnseenFailures();
   ending ??= `"${state}",${json}`;
 }
 
@@ -103,7 +111,6 @@ function finish(value) {
     if (part instanceof BasePromise) throw new TypeError("the result holds a promise: await it");
     return plain(part);
   });
-  for (const error of unseenFailures.values()) warn(`Unhandled rejection: ${describe(error)}`);
   end("returned", json ?? "null");
 }
 
@@ -118,6 +125,8 @@ function fail(error) {
 
 /** What happened since the last time, as JSON. */
 function drain() {
+  // With no call left to wake the script, a lost rejection may be why it is stuck.
+  if (!pending.size) reportUnseenFailures();
   const calls = outbox.join();
   outbox = [];
   return `[[${calls}],${ending ?? '"parked",null'}]`;

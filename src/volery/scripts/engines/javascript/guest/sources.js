@@ -14,7 +14,8 @@ function place(line, column) {
   if (!file) return undefined;
   const index = Math.min(line - file.firstLine, file.lineCount - 1);
   const marks = file.sourceMap?.[index];
-  const mark = marks?.findLast(([start]) => start < column) ?? marks?.[0];
+  const shift = file.shifts[index] ?? 0;
+  const mark = marks?.findLast(([start]) => start + shift < column) ?? marks?.[0];
   return `${file.name}:${mark ? mark[1] : index + 1}`;
 }
 
@@ -36,32 +37,78 @@ function describe(error) {
   return [`${error.name}: ${error.message}`, ...frames].join("\n").trimEnd();
 }
 
-const EXPORT = /\bexport(?=\s+(?:const|let|var|async|function|class)\b)|\bexport\s*\{\s*\}/;
-const IMPORT = /^\s*import\b/;
-
 /** A function that takes `names` and returns the script as an async function. */
 function compile(name, source, sourceMap, names = "") {
   const lines = source.replace(/^\uFEFF?(#!.*)?/, "").split(/\r\n?|\n/);
-  const file = { name, firstLine: nextLine, lineCount: lines.length, sourceMap };
+  const file = { name, firstLine: nextLine, lineCount: lines.length, sourceMap, shifts: [] };
   files.push(file);
   nextLine += lines.length + 1;
   const head = `(${names}) => async function () {"use strict";${"\n".repeat(file.firstLine - 1)}`;
+  const build = (text) => evaluate(`${head}${text.join("\n")}\n}`);
+  const script = buildWithoutExports(lines, file, build);
+  return buildWithLandmarks(lines, file, build) ?? script;
+}
+
+const EXPORT = /\bexport(?=\s+(?:const|let|var|async|function|class)\b)|\bexport\s*\{\s*\}/;
+const IMPORT = /^\s*import\b/;
+
+/** Blanks an `export` only where the parser stops at one, so those in prompts are safe. */
+function buildWithoutExports(lines, file, build) {
   for (;;) {
     try {
-      return evaluate(`${head}${lines.join("\n")}\n}`);
+      return build(lines);
     } catch (error) {
       if (!(error instanceof SyntaxError)) throw error;
-      const at = /:(\d+)\n/.exec(error.stack)?.[1];
-      // An `export` goes only where the parser stops at one, so those in prompts are safe.
-      const index = lines.findIndex(
-        (text, index) => EXPORT.test(text) && place(file.firstLine + index, Infinity).endsWith(`:${at}`),
-      );
-      if (index >= 0 && error.message.includes("export")) {
+      const stoppedAt = (pattern) =>
+        lines.findIndex(
+          (text, index) =>
+            pattern.test(text) && error.stack.includes(` ${place(file.firstLine + index, 1)}\n`),
+        );
+      const index = error.message.includes("export") ? stoppedAt(EXPORT) : -1;
+      if (index >= 0) {
         lines[index] = lines[index].replace(EXPORT, (text) => " ".repeat(text.length));
         continue;
       }
-      if (!sourceMap && IMPORT.test(lines[at - 1])) error.message = "a script cannot import modules";
+      if (stoppedAt(IMPORT) >= 0) error.message = "a script cannot import modules";
+      else if (error.message.endsWith(": ''")) error.message = "the script ends too soon";
       throw error;
     }
+  }
+}
+
+// QuickJS records a position only at a call, an operator or an expression statement, so a failing
+// `const n = a.b.c` would be blamed on an earlier line. Such statements get a landmark: one of
+// those that does nothing. Each holds `${}`, so that it cannot compile inside a template's text.
+const DECLARATION = /^\s*(?=(?:const|let)\s+[\w$[{])/;
+const OPERAND =
+  /^\s*(?:(?:\}\s*)?(?:else\s+)?(?:if|while|switch)\s*\(|return\s+(?=[\w$[{(`!])|for\s*\((?:const|let)\s[\w$\s,:[\]{}]+?\sof\s)/;
+const MAX_LANDMARK_TRIES = 50;
+
+function withLandmark(text, index, lines) {
+  if (lines[index - 1]?.endsWith("\\")) return text;
+  if (DECLARATION.test(text)) return text.replace(DECLARATION, (start) => start + '"${}";');
+  return text.replace(OPERAND, (start) => start + '"${}"===0?0:');
+}
+
+function buildWithLandmarks(lines, file, build) {
+  const marked = lines.map(withLandmark);
+  const { sourceMap } = file;
+  file.sourceMap = null;
+  try {
+    for (let tries = 0; tries < MAX_LANDMARK_TRIES; tries++) {
+      try {
+        const script = build(marked);
+        file.shifts = marked.map((text, index) => text.length - lines[index].length);
+        return script;
+      } catch (error) {
+        let index = /:(\d+)\n/.exec(error.stack)?.[1] - 1;
+        if (marked[index] === lines[index]) return undefined;
+        // That line is text, and so are the next ones, at least up to a backtick or `${`.
+        do marked[index] = lines[index];
+        while (!/`|\$\{/.test(lines[index]) && ++index < lines.length);
+      }
+    }
+  } finally {
+    file.sourceMap = sourceMap;
   }
 }

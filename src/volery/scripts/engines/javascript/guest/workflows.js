@@ -9,10 +9,7 @@ function agent(prompt, options) {
     const { effort, ...rest } = call.options;
     return { ...call, options: { ...rest, thinking: rest.thinking ?? effort } };
   };
-  return request("agent", params, reply).catch((error) => {
-    if (error instanceof SwarmAgentError) return null;
-    throw error;
-  });
+  return request("agent", params, reply, SwarmAgentError);
 }
 
 /** A failure becomes null. A cap or a wrong call would fail every item alike, so it is thrown. */
