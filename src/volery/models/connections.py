@@ -40,6 +40,13 @@ def proxy_for(url: URL, environ: Mapping[str, str]) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
+def avoid_stale_reuse(response: aiohttp.ClientResponse) -> None:
+    """llama.cpp promises to keep a connection, and then drops it just after the stream."""
+    protocol = response.connection.protocol if response.connection else None
+    if protocol is not None and response.headers.get("Server") == "llama.cpp":
+        protocol.force_close()
+
+
 class Connections:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ

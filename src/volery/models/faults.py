@@ -25,7 +25,7 @@ TOO_LONG = (
 )
 NO_CREDIT = (
     r"insufficient.(quota|credit|balance|funds)|credit balance|billing_(error|hard|not)"
-    r"|usage.limit|spend(ing)?.(limit|cap)|key limit exceeded"
+    r"|usage limit|usage_limit_reached|spend(ing)? (limit|cap)|key limit exceeded"
 )
 LONG_WINDOW = r"\b(daily|weekly|monthly)\b|per.?(day|week|month)"
 THROTTLE = r"rate.?limit|too many requests|overloaded|slow.down|resource.exhausted"

@@ -28,11 +28,13 @@ def download(model_id: str, folder: Path) -> None:
     except errors.GatedRepoError:
         message = "this model is gated. Accept its terms on Hugging Face, and set HF_TOKEN."
         raise ModelError(message, Fault.CREDENTIALS) from None
-    except errors.RepositoryNotFoundError:
-        message = "Hugging Face has no such model. A private one needs HF_TOKEN."
-        raise ModelError(message, Fault.UNKNOWN_MODEL) from None
     except Exception as error:
-        raise ModelError(f"the download failed: {error}", Fault.UNAVAILABLE) from None
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+        # The hub answers 401 for a model that does not exist, and its mirrors 404.
+        if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code in (401, 404):
+            message = "Hugging Face has no such model. A private one needs HF_TOKEN."
+            raise ModelError(message, Fault.UNKNOWN_MODEL) from None
+        raise ModelError(f"the download failed: {cause or error}", Fault.UNAVAILABLE) from None
     if not any(Path(files).glob("*.safetensors")):
         raise ModelError("it has no safetensors weights", Fault.UNKNOWN_MODEL)
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -82,7 +82,9 @@ class LongTailModel:
             used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
         )
         tokens.fast = self._terms.goes_fast(request.fast_mode)
-        return Reply(self._ours(response), self._terms.usage(tokens))
+        message = self._ours(response)
+        tokens.estimate_missing(len(to_json(request)), message)
+        return Reply(message, self._terms.usage(tokens))
 
     async def aclose(self) -> None:
         model, self._model = self._model, None
@@ -95,10 +97,7 @@ class LongTailModel:
             return make(api_key=self._endpoint.key) if self._endpoint.key else make()
 
         if self._model is None:
-            if self._endpoint.key_source and not self._endpoint.key:
-                raise self._error(
-                    f"no API key. Set {self._endpoint.key_source}.", Fault.CREDENTIALS
-                )
+            self._endpoint.check_key(self._name)
             try:
                 self._model = infer_model(f"{self._provider}:{self._entry.id}", provider)
             except ImportError as error:

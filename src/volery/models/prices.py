@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from volery.config.schema import ModelEntry
-from volery.records.messages import FastMode, Usage
+from volery.records.messages import AssistantMessage, FastMode, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 FAST_TIERS = ({"service_tier": "priority"}, {"speed": "fast"})
+BYTES_A_TOKEN = 4
 
 
 class Tokens(msgspec.Struct):
@@ -27,6 +28,12 @@ class Tokens(msgspec.Struct):
     @property
     def uncached(self) -> int:
         return max(0, self.input - self.cache_read - self.cache_write)
+
+    def estimate_missing(self, request_bytes: int, reply: AssistantMessage) -> None:
+        """A budget must also hold on a server that reports no usage."""
+        written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
+        self.input = self.input or request_bytes // BYTES_A_TOKEN
+        self.output = self.output or -(-written // BYTES_A_TOKEN)
 
 
 class Terms:

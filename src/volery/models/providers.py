@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from volery.config.schema import Api, Provider
+from volery.records.errors import Fault, ModelError
 
 STALL_SECONDS = 300.0
 """A reasoning model can be silent for minutes."""
@@ -49,6 +50,13 @@ class Endpoint:
     """The variable or setting that holds the key. None where the server needs no key."""
     headers: dict[str, str] = field(repr=False)
     stall_seconds: float
+
+    def check_key(self, model: str) -> None:
+        if self.key_source and not self.key:
+            raise ModelError(f"{model}: no API key. Set {self.key_source}.", Fault.CREDENTIALS)
+        if self.key and not (self.key.isascii() and self.key.isprintable()):
+            message = f"{model}: {self.key_source} holds characters that no key has"
+            raise ModelError(message, Fault.CREDENTIALS)
 
 
 def endpoint_of(name: str, provider: Provider, environ: Mapping[str, str]) -> Endpoint:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 import aiohttp
 import msgspec
@@ -11,7 +12,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from volery.config.schema import Api, ModelEntry
-from volery.models.connections import Connections, proxy_for
+from volery.models.connections import Connections, avoid_stale_reuse, proxy_for
 from volery.models.families import family_of
 from volery.models.faults import refusal, tidy
 from volery.models.limits import rate_hint
@@ -34,7 +35,6 @@ MAX_REPLY_BYTES = 64 << 20
 MAX_ERROR_BYTES = 256 << 10
 LINGER_SECONDS = 5
 """How long a finished reply waits for its usage and the end of its stream."""
-BYTES_A_TOKEN = 4
 
 
 class RemoteModel:
@@ -56,9 +56,18 @@ class RemoteModel:
         self._connections = connections
         self._secrets = secrets
         self._url = _url(provider, endpoint, self._wire)
-        self._proxy = proxy_for(self._url, connections.environ)
         self._headers = {fast: self._headers_for(fast) for fast in (False, True)}
         self.calls_tools = entry.tools is not False
+
+    @cached_property
+    def _proxy(self) -> URL | None:
+        proxy = proxy_for(self._url, self._connections.environ)
+        if proxy is None:
+            return None
+        with suppress(ValueError):
+            if (url := URL(proxy)).scheme in ("http", "https") and url.host:
+                return url
+        raise self._error("the proxy variable must be an http or https URL", Fault.UNAVAILABLE)
 
     @property
     def context_window(self) -> int | None:
@@ -69,7 +78,7 @@ class RemoteModel:
         return self._terms.priced
 
     async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
-        self._check_key()
+        self._endpoint.check_key(self._name)
         fast = self._terms.goes_fast(request.fast_mode)
         try:
             body = msgspec.json.encode(self._wire.body(request, fast))
@@ -78,10 +87,7 @@ class RemoteModel:
         draft = self._wire.draft(on_text)
         response = await self._exchange(body, fast, draft)
         message, tokens = draft.message(self._name), draft.tokens
-        # A budget must also bite on a server that reports no usage.
-        written = len(message.text) + sum(len(call.arguments) for call in message.calls)
-        tokens.input = tokens.input or len(body) // BYTES_A_TOKEN
-        tokens.output = tokens.output or -(-written // BYTES_A_TOKEN)
+        tokens.estimate_missing(len(body), message)
         rate = rate_hint(response.headers, tokens, time.time())
         return Reply(message, self._terms.usage(tokens), rate)
 
@@ -99,6 +105,7 @@ class RemoteModel:
                     allow_redirects=False,  # They would carry the key wherever the server says.
                 ) as response,
             ):
+                avoid_stale_reuse(response)
                 if response.status != 200:
                     raise await self._refusal(response)
                 await self._read(response, draft, silence)
@@ -111,8 +118,6 @@ class RemoteModel:
         except aiohttp.ClientHttpProxyError as error:
             trouble = f"the proxy answered {error.status} {error.message}"
             fault = Fault.TRANSIENT if error.status >= 500 else Fault.UNAVAILABLE
-        except aiohttp.InvalidURL:
-            trouble, fault = "the proxy variable is not an http URL", Fault.UNAVAILABLE
         except aiohttp.ClientConnectorCertificateError as error:
             trouble = f"{error.certificate_error}. SSL_CERT_FILE can name a private CA."
             fault = Fault.UNAVAILABLE
@@ -129,7 +134,7 @@ class RemoteModel:
         self, response: aiohttp.ClientResponse, draft: Draft, silence: asyncio.Timeout
     ) -> None:
         if response.content_type == "text/html":
-            raise self._error(f"{self._url} is a web page. Check baseUrl.", Fault.UNAVAILABLE)
+            raise self._error("the reply is a web page. Check baseUrl.", Fault.UNAVAILABLE)
         streams = response.content_type != "application/json"
         splitter, whole, size = EventSplitter(), [], 0
         now = asyncio.get_running_loop().time
@@ -167,13 +172,6 @@ class RemoteModel:
         elif response.status == 404:
             error.args = (f"{error} (at {self._url.with_query(None)})",)
         return error
-
-    def _check_key(self) -> None:
-        key, source = self._endpoint.key, self._endpoint.key_source
-        if source and not key:
-            raise self._error(f"no API key. Set {source}.", Fault.CREDENTIALS)
-        if key and not (key.isascii() and key.isprintable()):
-            raise self._error(f"{source} holds characters that no key has", Fault.CREDENTIALS)
 
     def _headers_for(self, fast: bool) -> CIMultiDict[str]:
         headers = CIMultiDict(self._wire.headers(self._endpoint.key, fast))
