@@ -11,11 +11,16 @@ client = AsyncOpenAI(base_url=job.URL, api_key="dummy", http_client=DefaultAioHt
 seats = asyncio.Semaphore(job.WIDTH)
 
 
-# The seat is taken inside the step, as steps must start in the same order on every run.
 @DBOS.step()
+async def ask(number):
+    return await job.ask_sdk(client, number)
+
+
+# The seat is held until the step is stored. Seats go in order, so steps start in the same order on
+# every run, as DBOS requires.
 async def child(number):
     async with seats:
-        return await job.ask_sdk(client, number)
+        return await ask(number)
 
 
 @DBOS.workflow()

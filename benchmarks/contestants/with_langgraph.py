@@ -1,4 +1,4 @@
-"""LangGraph with its SQLite checkpointer and default durability: `Send` fans out, a cycle chains."""
+"""LangGraph on its SQLite checkpointer, with default durability: `Send` fans out, a loop chains."""
 
 import asyncio
 import operator

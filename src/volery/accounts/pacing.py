@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
-from volery.accounts.retries import PATIENCE, Setbacks
+from volery.accounts.retries import PATIENCE, Setbacks, patience
 from volery.models.protocol import Reply
 from volery.records.errors import Fault, ModelError
 from volery.records.messages import RateHint
@@ -19,11 +19,14 @@ LONGEST_WAIT = 300.0
 BRIEF_WAIT = 2.0
 """Up to this, a `retry_after` may only mean that every seat was taken."""
 SHORTEST_HOLD = 0.5
-LONGEST_HOLD = 20.0
+LONGEST_HOLD = 8.0
+LONGEST_GAP = 6.0
 LONGEST_HINTED_HOLD = 4.0
 """A hint's reset may be when a bucket is full again, long after its next token."""
-MINUTE = 60.05
+MINUTE = 60.5
+"""The usual window, and a margin so as not to arrive just before it opens."""
 POOR_YIELD = 3
+"""So few starts between two droughts are a trickle."""
 
 
 class Limits:
@@ -31,7 +34,8 @@ class Limits:
 
     A refusal does not say which limit was hit. The first guess is a limit on requests at once,
     and `width` shrinks to those in flight. A refusal within that width must come from a limit on
-    rate: everyone holds, and then starts are spaced by `gap`. Each answer loosens both.
+    rate: everyone holds, and then starts are spaced by `gap`. Both loosen ever faster for as
+    long as nothing is refused.
     """
 
     def __init__(self, jitter: random.Random) -> None:
@@ -57,10 +61,10 @@ class Limits:
             self._resumed = now
         self._admitted += 1
         self.next_start = now + self._gap
+        self._gap /= 1 + self._admitted / 800
 
     def answered(self, sent: float, hint: RateHint | None) -> None:
         self._streak += 1
-        self._gap /= 1 + self._streak / 400
         if self._seats:
             self.width = self._seats + (self._streak / (8 + 2 * self._seats)) ** 2
         if hint and hint.remaining_requests <= 0:
@@ -83,16 +87,17 @@ class Limits:
         self._hold(now + (retry_after or 0))
 
     def _back_off(self, now: float, round_trip: float, retry_after: float | None) -> None:
-        if self._admitted or now - self._drought_began > 2 * PATIENCE:
+        if self._admitted or now - self._drought_began > PATIENCE:
             self._begin_drought(now)
         # Spaced by more than a round trip, one refusal comes back before the next is earned.
         self._gap = max(self._gap, min(1.5 * round_trip, 1.0), 0.001)
         if retry_after:
             return
-        wait = max(self._drought_began + 0.9 * self._last_drought - now, self._step)
+        likely_end = self._drought_began + 0.9 * self._last_drought
+        next_try = max(likely_end, now + self._step * self._jitter.uniform(0.8, 1))
         self._step = min(2 * self._step, LONGEST_HOLD)
         resets = [at for at in (self._reset_at, self._window_ends) if at > now]
-        self._hold(min([now + wait * self._jitter.uniform(0.9, 1.1), *resets]))
+        self._hold(min([next_try, *resets]))
 
     def _begin_drought(self, now: float) -> None:
         cycle = now - self._drought_began
@@ -102,10 +107,12 @@ class Limits:
         if recent and self._admitted:
             pace = cycle / self._admitted
             if self._admitted <= POOR_YIELD or self._gap > pace / 4:
-                self._gap = min(pace, max(4 * self._gap, 1.0))
+                self._gap = min(pace, max(4 * self._gap, 0.25), LONGEST_GAP)
                 self._last_drought = 0.0
+            else:
+                self._gap = 0.0
         self._window_ends = self._resumed + MINUTE
-        self._step = max(self._last_drought / 10, self._gap / 4, SHORTEST_HOLD / 2)
+        self._step = max(self._last_drought / 10, self._gap, SHORTEST_HOLD)
         self._drought_began, self._admitted = now, 0
 
     def _hold(self, until: float) -> None:
@@ -123,6 +130,7 @@ class Pacer:
         self._in_flight = 0
         self._first_tries = 0
         self._answers = 0
+        self._refusals = 0
         self._answers_at_latest_trouble = 0
         self._refused_since: float | None = None
 
@@ -185,8 +193,9 @@ class Pacer:
             fault = Fault.QUOTA if error.fault is Fault.THROTTLED else Fault.UNAVAILABLE
             raise self._give_up(str(error), fault, asked)
         refused = error.fault is Fault.THROTTLED
-        setbacks.add(refused=refused, answers=self._answers, now=now)
+        setbacks.add(refused=refused, answers=self._answers, refusals=self._refusals, now=now)
         if refused and not setbacks.suspect:
+            self._refusals += 1
             self._limits.refused(sent, now, self._in_flight - 1, error.retry_after)
             if self._refused_since is None:
                 self._refused_since = now
@@ -197,7 +206,7 @@ class Pacer:
         if self._first_tries:  # a slow answer may yet show that the provider is up
             return False
         refused_for = 0 if self._refused_since is None else now - self._refused_since
-        return setbacks.exhausted(now) or refused_for >= PATIENCE
+        return setbacks.exhausted(now) or refused_for >= patience(self._answers)
 
     def _outlasted_by_others(self, error: ModelError) -> bool:
         """The last children of a swarm: all that fail now failed while others were answered."""

@@ -9,8 +9,14 @@ TRIES = 8
 TRIES_IF_NEVER_ANSWERED = 5
 """About 5 seconds: most likely the address is wrong, or the server was not started."""
 STRIKES = 10
-PATIENCE = 150.0
-"""Seconds without an answer to anyone. A per-minute limit resets twice in that time."""
+PATIENCE = 300.0
+"""Other processes may take several windows of a per-minute limit in a row."""
+PATIENCE_IF_NEVER_ANSWERED = 130.0
+
+
+def patience(answers: int) -> float:
+    """The seconds of refusals or stalls, with no answer to anyone, that are waited out."""
+    return PATIENCE if answers else PATIENCE_IF_NEVER_ANSWERED
 
 
 @dataclass(slots=True)
@@ -20,16 +26,20 @@ class Setbacks:
     answers: int
     """The account's count of answers when this request last failed."""
     silent_since: float
+    refusals: int = 0
+    """The account's count of refusals at that time, without those of suspects."""
     strikes: int = 0
     """Failures with an answer to someone else since the failure before."""
     errors: int = 0
     """Failures other than refusals, since the account last got an answer."""
     failures: int = 0
 
-    def add(self, *, refused: bool, answers: int, now: float) -> None:
+    def add(self, *, refused: bool, answers: int, refusals: int, now: float) -> None:
         if answers > self.answers:
-            self.strikes += 1
+            # While others are refused as well, it may only be unlucky.
+            self.strikes += not (refused and self.suspect and refusals > self.refusals)
             self.answers, self.silent_since, self.errors = answers, now, 0
+        self.refusals = refusals
         self.failures += 1
         self.errors += not refused
 
@@ -44,7 +54,8 @@ class Setbacks:
 
     def exhausted(self, now: float) -> bool:
         tries = TRIES if self.answers else TRIES_IF_NEVER_ANSWERED
-        return self.errors >= tries or (self.failures > 1 and now - self.silent_since >= PATIENCE)
+        overdue = now - self.silent_since >= patience(self.answers)
+        return self.errors >= tries or (self.failures > 1 and overdue)
 
     @property
     def delay(self) -> float:
