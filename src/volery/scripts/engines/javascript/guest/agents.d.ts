@@ -2,7 +2,8 @@
 // result. No imports, files or network: use `tools`. Unfinished children die when it ends.
 //
 // Fan out (calls past the concurrency cap wait their turn; allSettled keeps partial results):
-//   const notes = await Promise.all(args.files.map(f => agents.run(`Review ${f}`, { label: f })));
+//   const files = await tools.glob({ pattern: "src/**/*.py" });
+//   const notes = await Promise.all(files.map(f => agents.run(`Review ${f}`, { label: f })));
 // Gate loop (always bound it):
 //   const schema = { type: "object", properties: { ok: { type: "boolean" } }, required: ["ok"] };
 //   for (let round = 0; round < 3; round++) {

@@ -14,26 +14,23 @@ function checkText(text, what) {
 }
 
 function checkObject(value, what) {
-  if (typeof value === "object" && !Array.isArray(value)) return value;
+  if (value === undefined || (typeof value === "object" && !Array.isArray(value)))
+    return value ?? {};
   throw mistake(`${what} must be an object, not ${show(value).slice(0, 80)}`);
 }
 
-function checkOptions(options, known = OPTIONS) {
-  const checked = checkObject(options ?? {}, "the options");
+function checkOptions(options) {
+  const checked = checkObject(options, "the options");
   for (const name of Object.keys(checked)) {
-    if (!known.includes(name)) {
-      throw mistake(`unknown option "${name}"; the options are ${known.join(", ")}`);
+    if (!OPTIONS.includes(name)) {
+      throw mistake(`unknown option "${name}"; the options are ${OPTIONS.join(", ")}`);
     }
   }
   return checked;
 }
 
-function turn(prompt, options, known) {
-  return {
-    prompt: checkText(prompt, "the prompt"),
-    options: checkOptions(options, known),
-    phase: currentPhase,
-  };
+function turn(prompt, options) {
+  return { prompt: checkText(prompt, "the prompt"), options, phase: currentPhase };
 }
 
 function reply({ value, spent }) {
@@ -42,12 +39,18 @@ function reply({ value, spent }) {
 }
 
 const openSession = (session) => ({
-  send: (input, options) => request("session.send", () => ({ session, ...turn(input, options) }), reply),
-  close: () => request("session.close", () => ({ session }), () => undefined),
+  send: (input, options) =>
+    request("session.send", () => ({ session, ...turn(input, checkOptions(options)) }), reply),
+  close: () =>
+    request(
+      "session.close",
+      () => ({ session }),
+      () => undefined,
+    ),
 });
 
 const agents = {
-  run: (prompt, options) => request("agent", () => turn(prompt, options), reply),
+  run: (prompt, options) => request("agent", () => turn(prompt, checkOptions(options)), reply),
   session: (system, options) =>
     request(
       "session.open",
@@ -60,7 +63,7 @@ function toolbox(names) {
   const tools = {};
   for (const name of names) {
     tools[name] = (params) =>
-      request("tool", () => ({ name, params: checkObject(params ?? {}, `the input of tools.${name}`) }));
+      request("tool", () => ({ name, params: checkObject(params, `the input of tools.${name}`) }));
   }
   return new Proxy(tools, {
     get(_, name) {

@@ -28,7 +28,8 @@ function mistake(message) {
   return error;
 }
 
-const isOutOfMemory = (error) => error instanceof InternalError && error.message === "out of memory";
+const isOutOfMemory = (error) =>
+  error instanceof InternalError && error.message === "out of memory";
 
 function post(id, op, params) {
   if (!ending) outbox.push(`[${id},"${op}",${stringify(params)}]`);

@@ -62,7 +62,8 @@ const UNCLONEABLE = [BasePromise, WeakMap, WeakSet, WeakRef];
 
 function clone(value, copies) {
   const type = typeof value;
-  if (value === null || (type !== "object" && type !== "function" && type !== "symbol")) return value;
+  if (value === null || (type !== "object" && type !== "function" && type !== "symbol"))
+    return value;
   if (copies.has(value)) return copies.get(value);
   if (type !== "object" || UNCLONEABLE.some((kind) => value instanceof kind)) {
     throw new DOMException(`${show(value)} could not be cloned`, "DataCloneError");
@@ -99,5 +100,7 @@ function shell(value, copies) {
     const error = Object.setPrototypeOf(new BaseError(value.message), Object.getPrototypeOf(value));
     return Object.assign(error, { stack: value.stack });
   }
-  return [Number, String, Boolean].some((box) => value instanceof box) ? Object(value.valueOf()) : {};
+  return [Number, String, Boolean].some((box) => value instanceof box)
+    ? Object(value.valueOf())
+    : {};
 }

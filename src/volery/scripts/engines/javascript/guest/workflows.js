@@ -1,15 +1,25 @@
 // The dialect of Claude Code workflows.
 
-const WORKFLOW_OPTIONS = [...OPTIONS, "effort", "agentType", "stallMs"];
+const WORKFLOW_OPTIONS = [...OPTIONS, "agentType", "stallMs"];
 const META = /^\s*export\s+const\s+meta\b/m;
+const ignoredOptions = new Set();
 
 function agent(prompt, options) {
-  const params = () => {
-    const call = turn(prompt, options, WORKFLOW_OPTIONS);
-    const { effort, ...rest } = call.options;
-    return { ...call, options: { ...rest, thinking: rest.thinking ?? effort } };
-  };
-  return request("agent", params, reply, SwarmAgentError);
+  return request("agent", () => turn(prompt, translate(options)), reply, SwarmAgentError);
+}
+
+/** Claude Code ignores options that it does not know, and published workflows count on that. */
+function translate(options) {
+  const known = {};
+  for (const [name, value] of Object.entries(checkObject(options, "the options"))) {
+    if (name === "effort") known.thinking ??= value;
+    else if (WORKFLOW_OPTIONS.includes(name)) known[name] = value;
+    else if (!ignoredOptions.has(name)) {
+      ignoredOptions.add(name);
+      warn(`agent() ignores its unknown option "${name}"`);
+    }
+  }
+  return known;
 }
 
 /** A failure becomes null. A cap or a wrong call would fail every item alike, so it is thrown. */
@@ -24,7 +34,8 @@ async function orNull(work, what, index) {
 }
 
 function checkFunctions(list, message) {
-  if (!Array.isArray(list) || list.some((item) => typeof item !== "function")) throw mistake(message);
+  if (!Array.isArray(list) || list.some((item) => typeof item !== "function"))
+    throw mistake(message);
 }
 
 async function parallel(thunks) {
@@ -43,7 +54,9 @@ async function pipeline(items, ...stages) {
     }
     return value;
   };
-  return BasePromise.all(items.map((item, index) => orNull(() => flow(item, index), "pipeline", index)));
+  return BasePromise.all(
+    items.map((item, index) => orNull(() => flow(item, index), "pipeline", index)),
+  );
 }
 
 const savedWorkflows = new Map();
