@@ -155,9 +155,9 @@ def test_a_per_minute_limit_is_used_up(kind, limit, headers):
     ("kind", "limit"), [(Seats, 8), (FixedWindow, 40), (SlidingWindow, 40), (Bucket, 40)]
 )
 def test_processes_that_share_a_limit_all_finish(kind, limit, headers):
-    share, refusals = measure(kind, limit, headers=headers, processes=4, requests=200)
+    share, refusals = measure(kind, limit, headers=headers, processes=4, requests=400)
     assert share >= 0.7
-    assert refusals < 200
+    assert refusals < 240
 
 
 @pytest.mark.parametrize("kind", [Seats, Bucket])
