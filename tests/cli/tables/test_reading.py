@@ -63,6 +63,7 @@ def test_odd_shapes(read, text, rows):
         ("t.csv", 'a,b\n1,"open\n2,x\n', "row 2: a quoted cell is not closed"),
         ("t.csv", "a\nb\ncafé".encode("cp1252"), "line 3, is not UTF-8"),
         ("t.csv", "a,b".encode("utf-16-le"), "not UTF-8"),
+        ("t.csv", "Who,,Sum\nid,name,net\n1,a,2\n", "seems to take two rows"),
         ("t.csv", "\n", "is empty"),
         ("t.jsonl", "1\n{", "line 2, is not valid JSON"),
         ("t.xlsx", "a,b", "not an xlsx workbook"),

@@ -23,6 +23,8 @@ def to_objects(rows: list[Row], path: Path) -> list[dict[str, str]]:
                 f"{len(names)}. Quote a cell that holds the separator, or name the column."
             )
     used = {index for _, cells in body for index in _filled_columns(cells)}
+    if any(not names[index] for index in used - {0}) and len(body) > 1 and _has_labels(body):
+        raise UsageError(f"{path}: the header in row {line} seems to take two rows. Make it one.")
     for index, name in enumerate(names):
         if not name and index in used:
             names[index] = f"column{index + 1}"
