@@ -132,6 +132,11 @@ async def test_a_script_that_garbles_its_outbox_fails(start):
         await start("Array.prototype.join = () => '}'; log('a')")
 
 
+async def test_a_value_nested_too_deeply_for_the_host_fails(start):
+    with pytest.raises(ScriptError, match=r"cannot be read|too deep"):
+        await start("let a = []; for (let i = 0; i < 20_000; i++) a = [a]; return a")
+
+
 async def test_the_host_and_the_prelude_are_out_of_reach(start):
     names = ["hook", "pending", "outbox", "post", "process", "require", "fetch", "std", "os"]
     script = await start(f"return [{', '.join(f'typeof {name}' for name in names)}]")

@@ -101,6 +101,10 @@ async def test_statements_keep_their_meaning(start):
     [
         ("throw { code: 1 }", 'Uncaught {"code":1}'),
         ("throw null", "Uncaught null"),
+        (
+            "await Promise.any([1, 2].map(async (n) => { throw new RangeError(n) }))",
+            "AggregateError: all 2 failed, the first with RangeError: 1\n    at job.js:1",
+        ),
         ("undeclared = 1", "ReferenceError: undeclared is not defined\n    at job.js:1"),
     ],
 )

@@ -33,6 +33,10 @@ BaseError.prepareStackTrace = (_, frames) => {
 /** An error as a person should see it. */
 function describe(error) {
   if (!(error instanceof BaseError)) return `Uncaught ${show(error)}`;
+  // What Promise.any rejects with has no message of its own.
+  if (error instanceof AggregateError && !error.message && error.errors.length) {
+    return `AggregateError: all ${error.errors.length} failed, the first with ${show(error.errors[0])}`;
+  }
   const frames = new Set(String(error.stack ?? "").split("\n"));
   return [`${error.name}: ${error.message}`, ...frames].join("\n").trimEnd();
 }
