@@ -24,6 +24,14 @@ def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: environ[name] for name in HARMLESS_VARIABLES if name in environ}
 
 
+async def lock_exclusively(descriptor: int) -> None:
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            await asyncio.sleep(0.02)  # a thread that blocks could not be cancelled
+
+
 @dataclass(frozen=True, slots=True)
 class Completed:
     returncode: int
@@ -43,11 +51,7 @@ class Supervisor:
     async def wait_for_orphans(self) -> None:
         """Returns once all that an earlier owner started is dead. Call it before any spawn."""
         with suppress(FileNotFoundError), self._lock_path.open("rb") as lock:
-            while True:
-                try:
-                    return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    await asyncio.sleep(0.02)  # a thread that blocks could not be cancelled
+            await lock_exclusively(lock.fileno())
 
     @asynccontextmanager
     async def spawn(

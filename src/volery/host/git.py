@@ -1,0 +1,71 @@
+"""Running git on the operator's repository."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from volery.host.confinement import system_program
+from volery.host.processes import Completed, Supervisor, clean_environment, lock_exclusively
+from volery.records.errors import UsageError
+
+CONFIG_VARIABLES = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
+NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+
+
+def git_program() -> str:
+    if (program := system_program("git")) is None:
+        raise UsageError("git is not installed.")
+    return program
+
+
+def output_of(command: str, done: Completed) -> str:
+    if done.returncode:
+        said = "it took too long" if done.timed_out else (done.stderr or done.stdout).strip()
+        raise UsageError(f"git {command} failed: {said[-2000:] or f'status {done.returncode}'}")
+    return done.stdout.removesuffix("\n")
+
+
+@dataclass(frozen=True, slots=True)
+class Git:
+    """Unconfined, with hooks off: for refs, objects and settings.
+
+    A command that reads or writes a child's files may run filters, so it belongs in `ConfinedGit`.
+    """
+
+    supervisor: Supervisor
+    folder: Path
+
+    async def __call__(self, *arguments: str) -> str:
+        return output_of(arguments[0], await self._run(*NO_HOOKS, *arguments))
+
+    async def maybe(self, *arguments: str) -> str | None:
+        """None where git fails."""
+        done = await self._run(*NO_HOOKS, *arguments)
+        return None if done.returncode else output_of(arguments[0], done)
+
+    async def commit_of(self, name: str) -> str | None:
+        return await self.maybe("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+    async def settings(self) -> dict[str, str]:
+        listing = output_of("config", await self._run("config", "--list", "-z"))
+        entries = (entry.partition("\n") for entry in listing.split("\0") if entry)
+        return {key: value if has_value else "true" for key, has_value, value in entries}
+
+    async def _run(self, *arguments: str) -> Completed:
+        env = clean_environment(os.environ) | {"LC_ALL": "C"}
+        env |= {name: os.environ[name] for name in CONFIG_VARIABLES if name in os.environ}
+        argv = [git_program(), "-C", str(self.folder), *arguments]
+        return await self.supervisor.run(argv, cwd=Path("/"), env=env)
+
+
+@asynccontextmanager
+async def repository_lock(metadata: Path) -> AsyncIterator[None]:
+    """git trips over a worktree that another git is still adding."""
+    descriptor = os.open(metadata, os.O_RDONLY)
+    try:
+        await lock_exclusively(descriptor)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,129 @@
+import asyncio
+import os
+import signal
+import sys
+from asyncio.subprocess import PIPE
+
+import pytest
+import uvloop
+
+from volery.host.processes import Supervisor
+
+OWNER = """
+import asyncio, os, pathlib, sys, time, uvloop
+from volery.host.processes import Supervisor
+
+async def main():
+    async with Supervisor(pathlib.Path(sys.argv[1])).spawn(["sh", "-c", sys.argv[2]]) as process:
+        line = await process.stdout.readline()
+        if sys.argv[3] == "fork" and os.fork() == 0:
+            sys.stdin.read()
+            os._exit(0)
+        print(line.decode(), end="", flush=True)
+        time.sleep(100)
+
+uvloop.run(main())
+"""
+# It ignores SIGTERM, and on Linux one of its children leaves the group.
+ESCAPE = "setsid" if sys.platform == "linux" else ""
+STUBBORN = f"trap '' TERM; sleep 100 & a=$!; {ESCAPE} sleep 100 & echo $$ $a $!; wait"
+
+
+@pytest.fixture(params=[asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def run(request):
+    return request.param
+
+
+@pytest.fixture
+def supervisor(tmp_path):
+    return Supervisor(tmp_path / "swarm" / "lock")
+
+
+def assert_dead(line):
+    assert line.split()
+    for pid in line.split():
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)
+
+
+def test_run(run, supervisor, tmp_path):
+    script = 'cat; pwd; echo "$A" >/dev/stderr; exit 3'
+    done = run(supervisor.run(["sh", "-c", script], cwd=tmp_path, env={"A": "é"}, input="in\n"))
+    assert (done.returncode, done.stdout, done.stderr) == (3, f"in\n{tmp_path}\n", "é\n")
+
+
+def test_only_the_given_environment_and_streams_are_passed_on(run, supervisor):
+    assert run(supervisor.run(["env"], env={"A": "1"})).stdout == "A=1\n"
+    code = "import os; print([n for n in range(3, 256) if os.path.exists(f'/dev/fd/{n}')])"
+    assert run(supervisor.run([sys.executable, "-c", code])).stdout == "[]\n"
+
+
+def test_output_is_bounded_and_keeps_both_ends(run, supervisor):
+    done = run(supervisor.run(["seq", "200000"], max_output_bytes=100))
+    assert done.truncated
+    assert len(done.stdout) < 150
+    assert done.stdout.startswith("1\n2\n")
+    assert done.stdout.endswith("\n200000\n")
+
+
+def test_a_missing_program_is_an_os_error(run, supervisor):
+    with pytest.raises(FileNotFoundError, match="no-such-program"):
+        run(supervisor.run(["no-such-program"]))
+
+
+def test_timeout(run, supervisor):
+    assert run(supervisor.run(["sleep", "100"], timeout=0.05)).timed_out
+
+
+def test_what_a_command_leaves_behind_is_killed(run, supervisor):
+    assert_dead(run(supervisor.run(["sh", "-c", STUBBORN.removesuffix("wait")])).stdout)
+
+
+@pytest.mark.parametrize("how", ["leave", "kill", "cancel"])
+def test_the_group_ends_with_the_block(run, supervisor, how):
+    async def scenario():
+        lines = []
+
+        async def hold():
+            script = STUBBORN.replace("wait", "yes")
+            async with supervisor.spawn(["sh", "-c", script], stdin=PIPE) as process:
+                lines.append(await process.stdout.readline())
+                process.stdin.write(b"never read" * 100_000)
+                if how == "kill":
+                    process.kill()
+                    await process.stdout.read()
+                elif how == "cancel":
+                    asyncio.current_task().cancel()
+                    await asyncio.sleep(100)
+
+        await asyncio.wait([asyncio.create_task(hold())])
+        assert_dead(lines[0])
+
+    run(scenario())
+
+
+def test_streams_and_signals_reach_the_command(run, supervisor):
+    async def scenario():
+        async with supervisor.spawn(["cat"], stdin=PIPE) as process:
+            assert await process.communicate(b"x" * 500_000) == (b"x" * 500_000, b"")
+        async with supervisor.spawn(["sleep", "100"]) as process:
+            process.terminate()
+            assert await process.wait() == -signal.SIGTERM
+
+    run(scenario())
+
+
+@pytest.mark.parametrize("fork", ["fork", "alone"])
+async def test_kill_9_leaves_no_subprocess(supervisor, tmp_path, fork):
+    await supervisor.wait_for_orphans()
+    assert list(tmp_path.iterdir()) == []
+    argv = [sys.executable, "-c", OWNER, tmp_path / "swarm" / "lock", STUBBORN, fork]
+    owner = await asyncio.create_subprocess_exec(*argv, stdin=PIPE, stdout=PIPE)
+    line = await owner.stdout.readline()
+    keep_fork = os.dup(owner.stdin.get_extra_info("pipe").fileno())
+    owner.kill()
+    await supervisor.wait_for_orphans()
+    assert_dead(line)
+    os.close(keep_fork)
+    owner.stdin.close()
+    await owner.communicate()
