@@ -106,7 +106,7 @@ def _shared_metadata(top: Path, workspace: Path) -> Iterator[Path]:
 
 
 def _protected_in(top: Path, hidden: list[Path]) -> dict[Path, Access]:
-    found = {}
+    found: dict[Path, Access] = {}
     skipped, inside = set(map(str, hidden)), len(str(top))
     waiting = [str(top)]
     while waiting:

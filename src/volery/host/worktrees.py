@@ -17,7 +17,7 @@ from volery.records.base import Record
 from volery.records.errors import UsageError
 
 
-class WorktreeResult(Record, frozen=True):
+class WorktreeResult(Record):
     branch: str
     """Holds the work. It is a side branch if a hook refused the commit."""
     head: str
@@ -205,8 +205,7 @@ class Worktree:
 def _clear(folder: Path) -> None:
     with suppress(OSError):
         (folder / ".git").unlink()
-    for inner, _, _ in os.walk(folder, topdown=False):
-        with suppress(OSError):
-            Path(inner).rmdir()
-    if folder.exists():
+    if any(files for _, _, files in os.walk(folder)):
         folder.replace(tempfile.mkdtemp(prefix=f"{folder.name}.leftovers-", dir=folder.parent))
+    else:
+        shutil.rmtree(folder)

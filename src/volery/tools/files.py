@@ -42,7 +42,7 @@ def file_digest(path: Path) -> str:
     """Empty where there is no file to read."""
     try:
         with open_regular(Path(os.path.realpath(path))) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return ""
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import hashlib
+import json
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -30,6 +32,9 @@ CALL_MILLISECONDS = 600_000
 CLOSE_SECONDS = 0.5
 MAX_NAME_LENGTH = 64  # OpenAI's limit, the lowest
 MAX_SHOWN = 3 * PAGE_CHARACTERS  # no pages: to call again may repeat a side effect
+
+# Left without a handler, the SDK prints tracebacks of faults that reach the caller anyway.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Connection:
@@ -168,9 +173,10 @@ class Connection:
             raise ToolError(shown)
         if context.for_model:
             return ToolResult(shown)
-        if len(text if structured is None else to_json(structured)) > MAX_BYTES:
+        whole = text if structured is None else self._redact(to_json(structured))
+        if len(whole) > MAX_BYTES:
             raise too_large(f"{name} ran, but its result")
-        return ToolResult(text if structured is None else structured)
+        return ToolResult(whole if structured is None else json.loads(whole))
 
     def _redact(self, text: str) -> str:
         for secret in self._secrets:

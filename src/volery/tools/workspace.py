@@ -4,8 +4,8 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 from volery.host.secret_files import is_secret
 from volery.records.errors import ToolError
@@ -64,7 +64,7 @@ def folder_of(path: Path, *, create: bool = False) -> Iterator[int]:
         os.close(folder)
 
 
-def open_regular(path: Path) -> BinaryIO:
+def open_regular(path: Path) -> BufferedReader:
     with folder_of(path) as folder:
         # O_NONBLOCK, or opening a FIFO would wait for a writer.
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
