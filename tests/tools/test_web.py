@@ -26,6 +26,7 @@ async def site(monkeypatch):
             "/page": (PAGE.encode(), "text/html; charset=utf-8"),
             "/old": (b"<meta charset=latin1>" + PAGE.encode("latin-1"), "text/html"),
             "/long": (b"word\n" * 20_000, "text/plain"),
+            "/deep": (b"<div>" * 150_000, "text/html"),
             "/image": (b"\x89PNG\0", "image/png"),
         }.get(request.path, (None, "text/plain"))
         if request.path == "/huge":
@@ -84,6 +85,12 @@ async def test_pages_and_errors(box, site):
     causes = {"missing": "404", "image": "not text", "huge": "16 MiB", "loop": "redirects"}
     for path, cause in causes.items():
         assert cause in str(await box.error("web_fetch", url=f"{site.url}/{path}"))
+
+
+async def test_a_page_that_is_slow_to_parse_is_given_up(box, site, monkeypatch):
+    monkeypatch.setattr("volery.tools.web.MAX_PARSING_SECONDS", 0.2)
+    box.settings.web_fetch.allow_hosts = ["127.0.0.1"]
+    assert "deeply nested" in str(await box.error("web_fetch", url=f"{site.url}/deep"))
 
 
 async def test_a_proxy_is_used_and_the_guard_still_holds(box, site, monkeypatch):

@@ -17,7 +17,8 @@ class WebFetch(Arguments):
 async def web_fetch(hosts: list[str], arguments: WebFetch, context: ToolContext) -> ToolResult:
     from volery.tools.web import fetch_text
 
-    return ToolResult(paged(await fetch_text(arguments.url, hosts), arguments.page, context))
+    text = await fetch_text(arguments.url, hosts, context.supervisor)
+    return ToolResult(paged(text, arguments.page, context))
 
 
 def builtin_tools(settings: schema.Tools) -> list[Tool]:

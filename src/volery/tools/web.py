@@ -2,29 +2,32 @@
 
 import asyncio
 import ipaddress
+import os
 import socket
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp.abc import ResolveResult
-from selectolax.lexbor import LexborHTMLParser
 from yarl import URL
 
+from volery.host.processes import Supervisor
 from volery.records.errors import ToolError
 from volery.tools.define import MAX_BYTES, too_large
 
 MAX_SECONDS = 60
+MAX_PARSING_SECONDS = 20
 MAX_REDIRECTS = 10
 MAX_TAGS = 200_000
 REDIRECTS = (301, 302, 303, 307, 308)
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Python counts these as global, but one is Azure's host agent and the other is never routed.
 NOT_PUBLIC = (ipaddress.ip_network("168.63.129.16/32"), ipaddress.ip_network("192.0.0.0/24"))
-BLOCKS = "p,div,br,li,tr,dt,dd,pre,blockquote,section,article,title,h1,h2,h3,h4,h5,h6"
-BREAK = "\u2029"  # marks the end of a block while other white space is folded
+HTML_TEXT = Path(__file__).with_name("html_text.py")
 
 
 def is_public(address: str) -> bool:
@@ -89,7 +92,7 @@ class _Guard(aiohttp.ThreadedResolver):
         return await super().resolve(host, port, family) if checked is None else checked
 
 
-async def fetch_text(address: str, allow_hosts: Sequence[str]) -> str:
+async def fetch_text(address: str, allow_hosts: Sequence[str], supervisor: Supervisor) -> str:
     guard = _Guard(allow_hosts)
     connector = aiohttp.TCPConnector(resolver=guard, use_dns_cache=False)
     try:
@@ -103,7 +106,7 @@ async def fetch_text(address: str, allow_hosts: Sequence[str]) -> str:
                     url, proxy=proxy, allow_redirects=False, headers={"User-Agent": "volery"}
                 ) as response:
                     if response.status not in REDIRECTS or "Location" not in response.headers:
-                        return await _text_of(response)
+                        return await _text_of(response, supervisor)
                     url = url.join(URL(response.headers["Location"]))
     except TimeoutError:
         raise ToolError(f"{address} took over {MAX_SECONDS} s.", "timeout") from None
@@ -121,7 +124,7 @@ def _proxy_for(url: URL) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-async def _text_of(response: aiohttp.ClientResponse) -> str:
+async def _text_of(response: aiohttp.ClientResponse, supervisor: Supervisor) -> str:
     if response.status >= 400:
         raise ToolError(f"{response.url} answered {response.status} {response.reason}.")
     body = bytearray()
@@ -130,25 +133,23 @@ async def _text_of(response: aiohttp.ClientResponse) -> str:
         if len(body) > MAX_BYTES:
             raise too_large(str(response.url))
     if "html" in response.content_type:
-        page = body.decode(response.charset, "replace") if response.charset else bytes(body)
-        if body.count(b"<") > MAX_TAGS:
-            raise ToolError(f"{response.url} has over {MAX_TAGS:,} tags.", "too_large")
-        return await asyncio.to_thread(html_to_text, page)
+        return await _from_html(bytes(body), response, supervisor)
     text = body.decode(response.charset or "utf-8", "replace")
     if "\0" in text or response.content_type == "application/pdf":
         raise ToolError(f"{response.url} is {response.content_type}, not text.")
     return text.removeprefix("\ufeff")
 
 
-def html_to_text(page: str | bytes) -> str:
-    """A line for each block and no markup, so that a quote from the page is found in it."""
-    tree = LexborHTMLParser(page, encoding=isinstance(page, bytes))
-    tree.strip_tags(["script", "style", "noscript", "template", "svg"])
-    for node in tree.css("td,th"):
-        node.insert_after(" ")
-    for node in tree.css(BLOCKS):
-        node.insert_before(BREAK)
-        node.insert_after(BREAK)
-    code = {line.strip(): line for node in tree.css("pre") for line in [node.text().rstrip()]}
-    blocks = (block.strip() for block in (tree.root.text() if tree.root else "").split(BREAK))
-    return "\n".join(code.get(block) or " ".join(block.split()) for block in blocks if block)
+async def _from_html(page: bytes, response: aiohttp.ClientResponse, supervisor: Supervisor) -> str:
+    if page.count(b"<") > MAX_TAGS:
+        raise ToolError(f"{response.url} has over {MAX_TAGS:,} tags.", "too_large")
+    done = await supervisor.run(
+        [sys.executable, "-P", HTML_TEXT, *(["--decoded"] if response.charset else [])],
+        env={"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+        input=page.decode(response.charset, "replace") if response.charset else page,
+        timeout=MAX_PARSING_SECONDS,
+        max_output_bytes=MAX_BYTES,
+    )
+    if done.returncode or done.truncated:
+        raise ToolError(f"{response.url} is too large or too deeply nested to read.", "too_large")
+    return done.stdout
