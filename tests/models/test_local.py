@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.model_server import until
 from volery.records.errors import Fault, UsageError
-from volery.records.messages import Stop
+from volery.records.messages import AssistantMessage, Stop, ToolCall
 
 pytest.importorskip("mistralrs")
 
@@ -24,7 +24,6 @@ SCHEMA = {
         }
     },
     "required": ["moods"],
-    "additionalProperties": False,
 }
 
 
@@ -52,8 +51,14 @@ async def test_a_real_model(local, server, monkeypatch, capfd):
     await client.catalog.aclose()
 
     monkeypatch.setenv("HF_ENDPOINT", server.origin)  # which has no models
-    reply = await local(SMALL, maxTokens=2).ask("Tell a long story.")
-    assert (reply.message.stop, reply.usage.output_tokens) == (Stop.CUT_OFF, 2)
+    offline = local(SMALL, maxTokens=2)
+    histories = [
+        ("Hello.", AssistantMessage("Hello.", calls), "Tell a long story.")
+        for calls in [(ToolCall("1", "read", "{}"),), *[()] * 9]
+    ]
+    called, plain, *_ = await asyncio.gather(*(offline.ask(*history) for history in histories))
+    assert (plain.message.stop, plain.usage.output_tokens) == (Stop.CUT_OFF, 2)
+    assert called.usage.input_tokens > plain.usage.input_tokens
     printed = capfd.readouterr()
     assert (printed.out, "INFO" in printed.err) == ("", False)
 

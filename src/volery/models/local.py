@@ -18,15 +18,14 @@ import msgspec
 
 from volery.config.schema import ModelEntry
 from volery.models import local_files
-from volery.models.families import Family
 from volery.models.faults import tidy
 from volery.models.local_engine import Cancel, Done, Failed, Generate, Output, Text
 from volery.models.protocol import ModelRequest, Reply
-from volery.models.wires.base import mend_calls
-from volery.models.wires.completions import STOPS, Completions, function_tool
+from volery.models.wires.base import mend_calls, parse_arguments
+from volery.models.wires.completions import STOPS, function_tool
 from volery.records.base import to_json
 from volery.records.errors import Fault, ModelError, UsageError
-from volery.records.messages import AssistantMessage, Stop, Usage
+from volery.records.messages import AssistantMessage, Stop, ToolMessage, Usage
 
 MAX_TOKENS = 2048
 """A small model can repeat itself until its window is full."""
@@ -77,7 +76,7 @@ class LocalModel:
     async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         order = Generate(
             next(self._ids),
-            Completions(self._name, self._entry.id, Family(), None).messages(request),
+            _chat(request),
             [to_json(function_tool(tool)) for tool in request.tools],
             None if request.response_schema is None else to_json(request.response_schema),
             request.thinking not in (None, "off"),
@@ -145,3 +144,17 @@ class LocalModel:
     async def _send_orders(self, pipe: asyncio.StreamWriter) -> None:
         while (order := await self._orders.get()) and not pipe.is_closing():
             pipe.write(msgspec.json.encode(order) + b"\n")
+
+
+def _chat(request: ModelRequest) -> list[dict[str, str]]:
+    """The binding passes only role and content, so past calls go in as text, in Qwen's form."""
+    chat = [{"role": "system", "content": request.system}] if request.system else []
+    for message in request.messages:
+        role, lines = "tool" if isinstance(message, ToolMessage) else "user", [message.text]
+        if isinstance(message, AssistantMessage):
+            role = "assistant"
+            for call in message.calls:
+                written = {"name": call.name, "arguments": parse_arguments(call.arguments) or {}}
+                lines.append(f"<tool_call>\n{to_json(written)}\n</tool_call>")
+        chat.append({"role": role, "content": "\n".join(filter(None, lines))})
+    return chat

@@ -11,17 +11,24 @@ import msgspec
 
 from volery.models.faults import classify
 from volery.models.local_files import download
-from volery.records.base import Json
 from volery.records.errors import Fault, ModelError
 from volery.records.messages import ToolCall
 
 BATCH = 8
 """How many replies are generated at once. Each holds its own attention cache in memory."""
+GUIDANCE = {
+    "whitespace_flexible": False,  # A small model can write white space without end.
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "lenient": True,  # Skip keywords that a grammar cannot enforce. The caller validates.
+}
+PLAIN_OBJECT = {"type", "properties", "required", "title", "description", "$schema", "$defs"}
+"""A schema with only these keywords is closed, or a small model goes on inventing keys."""
 
 
 class Generate(msgspec.Struct, tag=True):
     id: int
-    messages: list[dict[str, Json]]
+    messages: list[dict[str, str]]
     tools: list[str]
     schema: str | None
     think: bool
@@ -63,6 +70,7 @@ class Engine:
         self._wanted: set[int] = set()
         self._threads = ThreadPoolExecutor(BATCH)
         self._loaded = threading.Event()
+        self._submitting = threading.Lock()
         self._threads.submit(self._load, model_id, folder)
 
     def serve(self) -> None:
@@ -105,13 +113,18 @@ class Engine:
             stream=True,
             max_tokens=order.max_tokens,
             enable_thinking=order.think,
+            # Small models ramble at the default temperature of 1, and loop at a low one.
+            temperature=0.6 if order.think else 0.3,
+            top_k=20,
+            frequency_penalty=0.3,
             tool_schemas=order.tools or None,
             tool_choice=ToolChoice.Auto if order.tools else None,
-            grammar=order.schema and _compact(order.schema),
+            grammar=order.schema and _grammar(order.schema),
             grammar_type=order.schema and "json_schema",
         )
         done = Done(order.id)
-        chunks: Any = self._runner.send_chat_completion_request(request)
+        with self._submitting:  # The runner raises "Already borrowed" at a second caller.
+            chunks: Any = self._runner.send_chat_completion_request(request)
         for chunk in chunks:
             if order.id not in self._wanted:
                 break  # Dropping the stream ends the generation.
@@ -131,14 +144,13 @@ class Engine:
         self._pipe.flush()
 
 
-def _compact(schema: str) -> str:
-    """Options for llguidance: no endless white space, and skip keywords that it cannot enforce."""
-    options = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+def _grammar(schema: str) -> str:
     given = msgspec.json.decode(schema)
-    guided = (given if isinstance(given, dict) else {}) | {
-        "x-guidance": options | {"lenient": True}
-    }
-    return msgspec.json.encode(guided).decode()
+    guided = given if isinstance(given, dict) else {}
+    if "properties" in guided and guided.keys() <= PLAIN_OBJECT:
+        required = set(guided.get("required", ()))
+        guided["additionalProperties"] = not required <= guided["properties"].keys()
+    return msgspec.json.encode(guided | {"x-guidance": GUIDANCE}).decode()
 
 
 if __name__ == "__main__":

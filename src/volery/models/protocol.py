@@ -1,7 +1,7 @@
 """What the native loop needs of a model."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol, TypeAlias
 
 import msgspec
 
@@ -31,6 +31,9 @@ class Reply(msgspec.Struct):
     message: AssistantMessage
     usage: Usage
     rate: RateHint | None = None
+
+
+Send: TypeAlias = Callable[[], Awaitable[Reply]]
 
 
 class Model(Protocol):

@@ -207,7 +207,8 @@ class Completions(Wire):
         return f"{base}/chat/completions"
 
     def body(self, request: ModelRequest, fast: bool) -> dict[str, Json]:
-        messages = self.messages(request)
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        messages: list[dict[str, Json]] = [*system, *map(self._message, request.messages)]
         body: dict[str, Json] = {
             "model": self.model_id,
             "stream": True,
@@ -232,10 +233,6 @@ class Completions(Wire):
                 message["content"] = [{"type": "text", "text": message["content"], **mark}]
         body["messages"] = messages
         return body
-
-    def messages(self, request: ModelRequest) -> list[dict[str, Json]]:
-        system = [{"role": "system", "content": request.system}] if request.system else []
-        return [*system, *map(self._message, request.messages)]
 
     def _message(self, message: Message) -> dict[str, Json]:
         if isinstance(message, ToolMessage):
