@@ -31,7 +31,7 @@ def define(name: str, description: str, effect: Effect, shape: type[A], run: Run
     fields = msgspec.structs.fields(shape)
     schema = {
         "type": "object",
-        "properties": {field.encode_name: {"type": _JSON_TYPES[field.type]} for field in fields},
+        "properties": {field.encode_name: _property(field.type) for field in fields},
         "required": [field.encode_name for field in fields if field.required],
     }
 
@@ -49,6 +49,18 @@ def define(name: str, description: str, effect: Effect, shape: type[A], run: Run
             raise ToolError(f"{subject}: {error.strerror or error}", code) from None
 
     return Tool(ToolSpec(name, description, schema), effect, checked)
+
+
+def _property(kind: Json) -> dict[str, Json]:
+    """Only the type, to spare tokens, unless the annotation spells its schema out."""
+    for meta in getattr(kind, "__metadata__", ()):
+        if meta.extra_json_schema:
+            return dict(meta.extra_json_schema)
+    return {"type": _JSON_TYPES[kind]}
+
+
+def shown(**schema: Json) -> msgspec.Meta:
+    return msgspec.Meta(extra_json_schema=schema)
 
 
 def in_thread(run: Callable[[A, ToolContext], ToolResult]) -> Run[A]:
