@@ -1,0 +1,135 @@
+"""Tools as an MCP server, on the official SDK. The caller chooses the transport."""
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any, TypeAlias
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+
+from volery.records.base import Json
+from volery.records.errors import VoleryError
+from volery.records.messages import ToolSpec
+from volery.tools.protocol import Effect
+
+PROGRESS_SECONDS = 10.0
+
+
+@dataclass(slots=True)
+class Call:
+    name: str
+    arguments: dict[str, Json]
+    meta: Mapping[str, Json] = field(default_factory=dict)
+    """The client's `_meta`, where coding CLIs put the model's own id for the call."""
+    status: Callable[[], str] = lambda: "Still running"
+    """Words for each progress notification. Whoever answers the call may replace it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    is_error: bool = False
+    structured: dict[str, Json] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    uri: str
+    name: str
+    text: str
+    description: str | None = None
+    mime_type: str = "text/plain"
+
+
+Answering: TypeAlias = Callable[[Call], Awaitable[Answer]]
+
+
+def build_server(
+    specs: Sequence[ToolSpec],
+    answer: Answering,
+    *,
+    effects: Mapping[str, Effect] | None = None,
+    instructions: str | None = None,
+    resources: Sequence[Resource] = (),
+    progress_seconds: float = PROGRESS_SECONDS,
+) -> Server[Any]:
+    """`answer` gets every call, even one to a tool that is not listed.
+
+    It is cancelled when the client cancels or leaves. A VoleryError from it is an error result.
+    """
+    listed = [_describe(spec, (effects or {}).get(spec.name)) for spec in specs]
+
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=listed)
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        call = Call(params.name, params.arguments or {}, context.meta or {})
+        heartbeat = asyncio.create_task(_keep_alive(context, call, progress_seconds))
+        try:
+            answered = await answer(call)
+        except VoleryError as error:
+            answered = Answer(str(error), is_error=True)
+        finally:
+            heartbeat.cancel()
+        return types.CallToolResult(
+            content=[types.TextContent(text=answered.text)],
+            structured_content=answered.structured,
+            is_error=answered.is_error,
+        )
+
+    async def list_resources(*_: object) -> types.ListResourcesResult:
+        described = [
+            types.Resource(uri=r.uri, name=r.name, description=r.description, mime_type=r.mime_type)
+            for r in resources
+        ]
+        return types.ListResourcesResult(resources=described)
+
+    async def read_resource(
+        _: object, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        contents = [
+            types.TextResourceContents(uri=r.uri, text=r.text, mime_type=r.mime_type)
+            for r in resources
+            if r.uri == params.uri
+        ]
+        if not contents:
+            raise MCPError(types.INVALID_PARAMS, f"There is no resource {params.uri}.")
+        return types.ReadResourceResult(contents=[*contents])
+
+    return Server(
+        "volery",
+        version=version("volery"),
+        instructions=instructions,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_resources=list_resources if resources else None,
+        on_read_resource=read_resource if resources else None,
+    )
+
+
+def _describe(spec: ToolSpec, effect: Effect | None) -> types.Tool:
+    """Without annotations a client assumes the worst, which suits an unknown effect."""
+    annotations = effect and types.ToolAnnotations(
+        read_only_hint=effect in (Effect.READ, Effect.NETWORK),
+        destructive_hint=not effect.repeatable,
+        open_world_hint=effect not in (Effect.READ, Effect.WRITE),
+    )
+    return types.Tool(
+        name=spec.name,
+        description=spec.description,
+        input_schema=spec.schema,
+        annotations=annotations or None,
+    )
+
+
+async def _keep_alive(context: ServerRequestContext[Any], call: Call, seconds: float) -> None:
+    """Clients drop a call that stays silent. The SDK sends nothing to one that did not ask."""
+    for beat in itertools.count(1):
+        await asyncio.sleep(seconds)
+        await context.session.report_progress(beat, message=call.status())
