@@ -1,11 +1,12 @@
 """Volery's own agent loop. Its whole state is the transcript, so a resume is no special case."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from volery.harnesses import prompts
 from volery.harnesses.protocol import AttemptSpec, Port
 from volery.harnesses.structured import TOOL_NAME, Accepted, Rejected, shape_of
-from volery.models.protocol import Model, ModelRequest
+from volery.models.protocol import Model, ModelRequest, Reply
 from volery.records.base import to_json
 from volery.records.children import Outcome, Status, Step
 from volery.records.messages import (
@@ -70,10 +71,16 @@ class _Conversation:
         return Outcome(Status.FAILED, error=error)
 
     async def _ask(self) -> AssistantMessage:
-        request = self._request()
-        reply = await self._port.request(lambda: self._model.complete(request, self._port.progress))
+        send = partial(self._model.complete, self._request(), self._port.progress)
+        reply = await self._port.request(send, self._probe)
         self._say(reply.message, reply.usage)
         return reply.message
+
+    async def _probe(self) -> Reply:
+        request = ModelRequest("", [UserMessage(prompts.PROBE)])
+        reply = await self._model.complete(request, lambda _: None)
+        self._port.record(Step(usage=reply.usage))
+        return reply
 
     def _request(self) -> ModelRequest:
         spec = self._spec

@@ -1,11 +1,12 @@
 """The seam between a swarm and whatever runs one attempt at a child."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from volery.models.protocol import Reply
+from volery.models.protocol import Reply, Send
 from volery.records.base import Json, Record
+from volery.records.capacity import Reading
 from volery.records.children import Outcome, Step
 from volery.records.messages import FastMode, Thinking, ToolCall, ToolMessage, ToolSpec
 
@@ -45,8 +46,11 @@ class Port(Protocol):
     async def permit(self) -> None:
         """Wait until all that was recorded is stored. Raises Paused if nothing more may start."""
 
-    async def request(self, send: Callable[[], Awaitable[Reply]]) -> Reply:
-        """Make one model request under `permit`, with the account's pacing and retries."""
+    async def request(self, send: Send, probe: Send) -> Reply:
+        """Make one model request under `permit`, with the account's pacing and retries.
+
+        `probe` sends a tiny one, which tells a bad request from a provider that is down.
+        """
 
     def paying(self) -> AbstractContextManager[None]:
         """Marks a stretch that a pause lets run on, to the next `permit`, as it is paid for."""
@@ -56,6 +60,9 @@ class Port(Protocol):
 
     def deny(self, tool: str) -> None:
         """Note that the harness itself turned down its own version of one of Volery's tools."""
+
+    def report(self, reading: Reading) -> None:
+        """Pass on what the vendor says is left of the account."""
 
     def progress(self, text: str) -> None:
         """Text as it streams. It may be lost."""

@@ -50,3 +50,29 @@ class Snapshot(msgspec.Struct):
     """It stands alone, so the snapshots before it can go."""
     runtime: str
     """The build of the engine that can read it."""
+
+
+class Script(Record):
+    """One run of a program within a swarm."""
+
+    number: int
+    origin: str
+    """Names the call that began it."""
+    owner_key: str
+    """The session that it acts for."""
+    workspace: str | None = None
+    asked: int = 0
+    """How many children it has called for."""
+    ended: bool = False
+    value: msgspec.Raw = msgspec.Raw(b"null")
+    error: str | None = None
+
+    @property
+    def group_id(self) -> str:
+        return f"script:{self.number}"
+
+
+class OpenCall(msgspec.Struct):
+    call: Call
+    made_at: float
+    """By the swarm's clock."""

@@ -29,6 +29,21 @@ class SwarmStatus(StrEnum):
         return self in (SwarmStatus.DONE, SwarmStatus.FAILED, SwarmStatus.STOPPED)
 
 
+class Halt(Record):
+    """Why a swarm no longer runs."""
+
+    status: SwarmStatus
+    reason: str | None = None
+    remedy: str | None = None
+    """The flags that let a resume get further."""
+    resumable: bool = False
+    """It failed on a limit, and kept its place."""
+
+    @property
+    def is_final(self) -> bool:
+        return self.status.finished and not self.resumable
+
+
 class Grant(Record, kw_only=True):
     """The operator's flags. A resume remembers them, and changes only those that it sets."""
 
@@ -59,19 +74,17 @@ class Header(Record, kw_only=True):
     """The script's path, or the start of the prompt."""
     grant: Grant
     created_at: float
-    status: SwarmStatus = SwarmStatus.RUNNING
-    error: str | None = None
-    """Why it paused, failed or stopped."""
-    remedy: str | None = None
-    """The flags that let a resume get further."""
-    resumable: bool = False
-    """It failed on a limit, and kept its place."""
+    halt: Halt | None = None
     halted_at: float | None = None
     paused_seconds: float = 0.0
     reuse: str | None = None
     delivery: Delivery = msgspec.field(default_factory=Delivery)
     served: bool = False
     """A server owns it, and so a server resumes it unasked."""
+
+    @property
+    def status(self) -> SwarmStatus:
+        return self.halt.status if self.halt else SwarmStatus.RUNNING
 
 
 class Failure(Record, omit_defaults=False):

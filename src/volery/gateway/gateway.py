@@ -1,0 +1,201 @@
+"""Takes ownership of swarms, and wires each to its models, tools and store."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from volery.accounts.pacing import Pacer
+from volery.config.agents import Roster
+from volery.config.loading import load_settings, settings_path
+from volery.gateway.archive import Archive
+from volery.gateway.harnesses import Harnesses
+from volery.gateway.owned import Owned
+from volery.gateway.remote import ask_owner, until_released
+from volery.host import control
+from volery.host.locks import OwnerLock
+from volery.host.paths import Home, SwarmFolder
+from volery.host.processes import Supervisor
+from volery.records.base import overlay
+from volery.records.errors import OwnedError, UsageError
+from volery.records.events import Changed
+from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
+from volery.store.writing import Store
+from volery.swarm.budget import check_price
+from volery.swarm.groups import Lane
+from volery.swarm.reuse import Reuse
+from volery.swarm.services import Services
+from volery.swarm.swarm import Swarm
+from volery.tools.builtin import builtin_tools
+from volery.tools.mcp_servers import McpServers
+from volery.tools.policy import check_grants
+from volery.tools.protocol import ToolContext
+
+
+def new_header(swarm_id: str | None, kind: SwarmKind, name: str, grant: Grant) -> Header:
+    swarm_id = secrets.token_hex(4) if swarm_id is None else swarm_id
+    return Header(id=swarm_id, kind=kind, name=name, grant=grant, created_at=time.time())
+
+
+class Gateway:
+    """One for each process. Its swarms share the lane, and the pacing of each account."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.environ = environ
+        self.home = Home.find(environ)
+        self.archive = Archive(self.home)
+        self._pacers: dict[str, Pacer] = {}
+        self._lane: Lane | None = None
+
+    @asynccontextmanager
+    async def create(self, header: Header) -> AsyncIterator[Owned]:
+        """What the caller begins before its first await is stored along with the header."""
+        folder = self.home.swarm(header.id)
+        here = Grant(workspace=str(Path.cwd()), config=self.environ.get("VOLERY_CONFIG") or None)
+        header.grant = _anchored(overlay(here, header.grant))
+        async with AsyncExitStack() as stack:
+            if header.reuse:
+                self.archive.require(header.reuse)
+            services = self._services(stack, header, folder)
+            self.home.make(folder.path)
+            await self._lock(stack, header.id)
+            self._vacate(header.id)
+            await self._connect_mcp_servers(stack, services)
+            yield await self._own(stack, header, services)
+
+    @asynccontextmanager
+    async def reopen(
+        self, swarm_id: str, flags: Grant | None = None, *, to_stop: bool = False
+    ) -> AsyncIterator[Owned]:
+        folder = self.archive.require(swarm_id)
+        async with AsyncExitStack() as stack:
+            await self._lock(stack, swarm_id)
+            with self.archive.open(swarm_id) as reader:
+                header = reader.header()
+            header.grant = _anchored(overlay(header.grant, flags or Grant()))
+            if header.halted_at:
+                header.paused_seconds += time.time() - header.halted_at
+            header.halt = header.halted_at = None
+            services = self._services(stack, header, folder, checked=not to_stop)
+            await services.context.supervisor.wait_for_orphans()
+            if not to_stop:
+                await self._connect_mcp_servers(stack, services)
+            yield await self._own(stack, header, services)
+
+    async def stop(self, swarm_id: str) -> None:
+        """Whoever owns it. Returns once nothing of it runs."""
+        folder = self.archive.require(swarm_id)
+        if await ask_owner(folder, {"do": "stop"}):
+            await until_released(folder)
+        with self.archive.open(swarm_id) as reader:
+            halt = reader.header().halt
+        if not halt or not halt.is_final:
+            async with self.reopen(swarm_id, to_stop=True) as owned:
+                owned.stop()
+
+    async def _lock(self, stack: AsyncExitStack, swarm_id: str) -> None:
+        lock = OwnerLock(self.home.swarm(swarm_id).owner_lock)
+        if not await lock.acquire():
+            raise OwnedError(
+                f'Another process is running the swarm "{swarm_id}". '
+                f"Use `volery watch {swarm_id}` or `volery stop {swarm_id}`."
+            )
+        stack.callback(lock.release)
+
+    def _vacate(self, swarm_id: str) -> None:
+        """An id is free again if its swarm failed before doing anything, as on a syntax error."""
+        if not self.archive.has(swarm_id):
+            return
+        with self.archive.open(swarm_id) as reader:
+            did_anything = reader.child(1) or any(reader.effects())
+            if did_anything or reader.header().status is not SwarmStatus.FAILED:
+                raise UsageError(
+                    f'The id "{swarm_id}" is taken. Go on with `volery resume {swarm_id}`, '
+                    f"or choose another --id, with --reuse {swarm_id} to keep its results."
+                )
+        database = self.home.swarm(swarm_id).database
+        for file in sorted(database.parent.glob(f"{database.name}*"), reverse=True):
+            file.unlink()
+
+    def _services(
+        self, stack: AsyncExitStack, header: Header, folder: SwarmFolder, *, checked: bool = True
+    ) -> Services:
+        grant = header.grant
+        workspace = Path(grant.workspace or "")
+        config = Path(grant.config) if grant.config else None
+        settings = load_settings(config, self.environ)
+        roster = Roster(settings, grant)
+        grants = check_grants(grant.allow or (), settings.mcp_servers)
+        context = ToolContext(
+            workspace=workspace,
+            hidden=(self.home.path, settings_path(config, self.environ).resolve()),
+            supervisor=Supervisor(folder.processes_lock),
+            network="network" in grants,
+        )
+        runners = Harnesses(
+            settings, roster, self.environ, self.home, folder, context, self._pacers
+        )
+        stack.push_async_callback(runners.aclose)
+        if checked:
+            _check_before_spending(roster, runners, workspace)
+        self._lane = self._lane or Lane(roster.subagents.max_concurrent)
+        return Services(
+            settings=settings,
+            folder=folder,
+            roster=roster,
+            runners=runners,
+            lane=self._lane,
+            tools={tool.spec.name: tool for tool in builtin_tools(settings.tools)},
+            grants=grants,
+            context=context,
+            secrets=runners.catalog.secrets(),
+            exists=self.archive.has_child,
+        )
+
+    async def _connect_mcp_servers(
+        self, stack: AsyncExitStack, services: Services
+    ) -> None:
+        configured = services.settings.mcp_servers
+        servers = McpServers(configured, services.context.supervisor, self.environ)
+        stack.push_async_callback(servers.aclose)
+        services.tools |= {tool.spec.name: tool for tool in await servers.tools()}
+        services.secrets |= frozenset(servers.secrets())
+
+    async def _own(self, stack: AsyncExitStack, header: Header, services: Services) -> Owned:
+        folder = services.folder
+        store = Store(folder.database)
+        stack.push_async_callback(store.close)
+        reuse = None
+        if header.reuse and self.archive.has(header.reuse):
+            source = stack.enter_context(self.archive.open(header.reuse))
+            reuse = Reuse(source, store.read, services.context.workspace)
+        listening = control.listening(folder.socket, lambda request: owned.answer(request))
+        await stack.enter_async_context(listening)
+        folder.listing.unlink(missing_ok=True)
+        owned = Owned(Swarm(header, store, services, reuse), self.home)
+        store.save_header(header)
+        owned.swarm.emit(Changed(SwarmStatus.RUNNING))
+
+        async def release() -> None:
+            await owned.release()
+            self.archive.keep_listing(folder, store.read.summary())
+
+        stack.push_async_callback(release)
+        return owned
+
+
+def _anchored(grant: Grant) -> Grant:
+    """With absolute paths, since a resume may start in another folder."""
+    workspace, config = (
+        path and str(Path(path).expanduser().resolve()) for path in (grant.workspace, grant.config)
+    )
+    return overlay(grant, Grant(workspace=workspace, config=config))
+
+
+def _check_before_spending(roster: Roster, runners: Harnesses, workspace: Path) -> None:
+    if not workspace.is_dir():
+        raise UsageError(f"The workspace {workspace} is not a folder.")
+    if roster.main.model:
+        model = runners.resolve(roster.main.model)
+        check_price(model, runners.harness(model, None), roster.main.swarm)

@@ -1,0 +1,189 @@
+"""Runs one script, and acts on what it asks only once a checkpoint holds the asking.
+
+A checkpoint is a snapshot and the calls that it waits on. Answers are not stored: each follows
+from what its call left behind (a child, an effect, a due time), so a resume performs the open
+calls again. What the script did after its last checkpoint never left the VM, so it is free to
+take another path the second time.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import msgspec
+
+from volery.records.base import Record
+from volery.records.errors import Paused, ScriptError, StoreError
+from volery.records.events import Expected, Logged, Phase
+from volery.records.scripts import Answer, Call, OpenCall, Script
+from volery.scripts.engines.protocol import Engine, Returned, Step, Threw
+from volery.scripts.inbox import Inbox
+from volery.scripts.operations import SPAWNING, Operations, Rejection
+from volery.swarm.swarm import Swarm
+
+_SHORTEST_DELAY = 0.05
+"""Seconds that a call or note may wait for a checkpoint while every slot is busy."""
+_DELAY_PER_SNAPSHOT_SECOND = 10
+_LONGEST_NOTE = 10_000
+
+
+class _Note(Record):
+    id: int = 0
+    title: str = ""
+    message: str = ""
+    level: str = "log"
+    text: str = ""
+
+
+class Bridge:
+    def __init__(
+        self, swarm: Swarm, script: Script, engine: Engine, operations: Operations, width: int
+    ) -> None:
+        self._swarm, self._script, self._engine = swarm, script, engine
+        self._operations, self._width = operations, width
+        self._inbox = Inbox()
+        self._stirred = asyncio.Event()
+        self._performing: dict[int, asyncio.Task[None]] = {}
+        self._bug: Exception | None = None
+        # What has happened since the last checkpoint:
+        self._made: list[OpenCall] = []
+        self._notes: list[Call] = []
+        self._settled: list[int] = []
+        self._due: float | None = None
+        self._delay = _SHORTEST_DELAY
+
+    async def run(self) -> Returned | Threw:
+        """Raises ScriptError if the script breaks a limit, and Paused if the swarm halts."""
+        try:
+            step = await self._wake()
+            while not (ending := self._take(step)):
+                answers = await self._next_answers()
+                self._settled.extend(answer.id for answer in answers)
+                step = await self._engine.deliver(answers)
+            return ending
+        finally:
+            for task in self._performing.values():
+                task.cancel()
+            await asyncio.gather(*self._performing.values(), return_exceptions=True)
+            await self._engine.close()
+
+    def publish_last_words(self) -> None:
+        """For the transaction that ends the script."""
+        self._act_on_notes()
+        if dropped := sum(made.call.op == "tool" for made in self._made):
+            self._swarm.notice(f"{dropped} tool calls never ran: the script did not await them.")
+
+    async def _wake(self) -> Step:
+        read, number = self._swarm.store.read, self._script.number
+        if not (snapshots := read.snapshots(number)):
+            return await self._engine.start()
+        await self._engine.restore(snapshots)
+        for open_call in read.open_calls(number):
+            self._perform(open_call)
+        return Step([])
+
+    def _take(self, step: Step) -> Returned | Threw | None:
+        now = self._swarm.now()
+        for call in step.calls:
+            if call.id:
+                self._made.append(OpenCall(call, now))
+            else:
+                self._notes.append(call)
+        if step.calls and self._due is None:
+            self._due = time.monotonic() + self._delay
+        return step.ending
+
+    async def _next_answers(self) -> list[Answer]:
+        inbox = self._inbox
+        while True:
+            self._stirred.clear()
+            self._swarm.check_running()
+            if self._bug:
+                raise self._bug
+            if self._needs_checkpoint():
+                await self._checkpoint()
+                await asyncio.sleep(0)  # calls that can be answered at once, now are
+            elif inbox.ready:
+                return inbox.batch()
+            elif inbox.held and not self._operations.reading:
+                inbox.skip_gap()
+            elif self._performing:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._due and self._due - time.monotonic()):
+                        await self._stirred.wait()
+            else:
+                raise ScriptError("The script waits on a promise that nothing will ever settle.")
+
+    def _needs_checkpoint(self) -> bool:
+        if self._due is None:
+            return False
+        if time.monotonic() >= self._due:
+            return True
+        if self._inbox.ready:
+            return False
+        would_idle = len(self._performing) < self._width or bool(self._inbox.held)
+        return (bool(self._made) and would_idle) or not self._performing
+
+    async def _checkpoint(self) -> None:
+        began = time.monotonic()
+        snapshot = await self._engine.snapshot()
+        self._delay = max(_SHORTEST_DELAY, _DELAY_PER_SNAPSHOT_SECOND * (time.monotonic() - began))
+        # No await from here on, so it is one transaction. What the calls write is committed with
+        # it or after it, and they send nothing out before that.
+        script, made = self._script, self._made
+        for open_call in made:
+            self._perform(open_call)
+        if asked := sum(open_call.call.op in SPAWNING for open_call in made):
+            script.asked += asked
+            self._swarm.emit(Expected(script.group_id, script.asked))
+        self._act_on_notes()
+        self._swarm.store.checkpoint(script, snapshot, made, self._settled)
+        self._made, self._settled, self._due = [], [], None
+
+    def _act_on_notes(self) -> None:
+        emit, group_id = self._swarm.emit, self._script.group_id
+        for call in self._notes:
+            try:
+                note = msgspec.json.decode(call.params, type=_Note)
+            except ValueError:
+                continue
+            match call.op:
+                case "phase":
+                    emit(Phase(group_id, note.title))
+                case "log":
+                    emit(Logged(group_id, note.message[:_LONGEST_NOTE]))
+                case "console":
+                    emit(Logged(group_id, note.text[:_LONGEST_NOTE], note.level))
+                case "cancel":
+                    self._settled.append(note.id)
+                    if task := self._performing.get(note.id):
+                        task.cancel()
+        self._notes.clear()
+
+    def _perform(self, open_call: OpenCall) -> None:
+        id = open_call.call.id
+        task = self._performing[id] = asyncio.create_task(self._answer(open_call))
+        task.add_done_callback(lambda _: self._finish(id))
+
+    async def _answer(self, open_call: OpenCall) -> None:
+        id = open_call.call.id
+        try:
+            result = await self._operations.perform(open_call)
+            self._inbox.put(Answer(id, True, _raw(result.value)), result.rank)
+        except Rejection as rejection:
+            self._inbox.put(Answer(id, False, _raw(rejection.error)), None)
+        except Paused:
+            return  # the call stays open for the resume
+        except StoreError as error:
+            self._swarm.break_down(error)
+        except Exception as error:
+            self._bug = error
+        self._finish(id)
+
+    def _finish(self, id: int) -> None:
+        self._performing.pop(id, None)
+        self._stirred.set()
+
+
+def _raw(value: object) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(value))

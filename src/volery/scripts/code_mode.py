@@ -1,0 +1,100 @@
+"""The tools through which a model runs a script of its own."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from volery.records.base import Json
+from volery.records.errors import ToolError
+from volery.records.scripts import Language, Program, Script
+from volery.scripts.programs import MAX_SOURCE_BYTES
+from volery.scripts.running import Scripts
+from volery.swarm.delegation import Seconds, caller, foreign_workspace
+from volery.swarm.swarm import Swarm
+from volery.tools.define import Arguments, define, shown
+from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
+
+CLIENT_PATIENCE = 50
+"""Seconds. Many MCP clients give a call a minute."""
+_FILE_NAMES = {
+    Language.JAVASCRIPT: "script.js",
+    Language.TYPESCRIPT: "script.ts",
+    Language.PYTHON: "script.py",
+}
+
+
+class Exec(Arguments):
+    code: Annotated[str, msgspec.Meta(max_length=MAX_SOURCE_BYTES), shown(type="string")]
+    language: Annotated[Language, shown(type="string", enum=[*map(str, Language)])] = (
+        Language.JAVASCRIPT
+    )
+
+
+class Wait(Arguments):
+    run_id: str
+    timeout_seconds: Seconds = CLIENT_PATIENCE
+
+
+def code_tools(swarm: Swarm, scripts: Scripts) -> list[Tool]:
+    tools = _CodeMode(swarm, scripts)
+    teaching = Path(__file__).with_name("exec.md").read_text().strip()
+    wait = 'Go on waiting for a script whose status was "waiting".'
+    return [
+        define("exec", teaching, Effect.ORCHESTRATE, Exec, tools.exec),
+        define("wait", wait, Effect.ORCHESTRATE, Wait, tools.wait),
+    ]
+
+
+class _CodeMode:
+    def __init__(self, swarm: Swarm, scripts: Scripts) -> None:
+        self._swarm, self._scripts = swarm, scripts
+
+    async def exec(self, asked: Exec, context: ToolContext) -> ToolResult:
+        swarm = self._swarm
+        program = Program(_FILE_NAMES[asked.language], asked.language, asked.code)
+        owner, workspace = caller(swarm, context), foreign_workspace(swarm, context)
+        script = self._scripts.begin(context.call_key, program, owner, workspace)
+        try:
+            return await self._report(script, CLIENT_PATIENCE, context)
+        except asyncio.CancelledError:
+            if not swarm.halt:  # its caller was killed, or took the call back
+                self._scripts.kill(script)
+            raise
+
+    async def wait(self, asked: Wait, context: ToolContext) -> ToolResult:
+        for script in self._scripts.by_origin.values():
+            if self._run_id(script) == asked.run_id:
+                if context.session_key not in self._swarm.lineage(script.owner_key):
+                    raise ToolError(f"{asked.run_id} is another session's script.", "not_owner")
+                return await self._report(script, asked.timeout_seconds, context)
+        raise ToolError(f"There is no script {asked.run_id}.", "not_found")
+
+    async def _report(self, script: Script, patience: float, context: ToolContext) -> ToolResult:
+        agent = self._swarm.agent_of(caller(self._swarm, context).traits)
+        # A child of Volery's own waits for free, however long it takes.
+        seconds = None if context.run_id else min(patience, agent.swarm.wait_timeout_seconds_max)
+        await self._scripts.wait(script, seconds)
+        most = agent.code.max_output_bytes
+        if not script.ended:
+            await self._swarm.store.latest.wait()
+            return ToolResult({"status": "waiting", "runId": self._run_id(script)})
+        if script.error is not None:
+            return ToolResult({"status": "failed", "error": _head(script.error.encode(), most)})
+        value = bytes(script.value)
+        report: dict[str, Json] = {"status": "completed"}
+        if len(value) <= most:
+            return ToolResult(report | {"value": msgspec.json.decode(value)})
+        note = (
+            f"These are the first {most:,} of {len(value):,} bytes (tools.codeMode.maxOutputBytes)."
+            f" `volery show {self._run_id(script)}` prints all of it."
+        )
+        return ToolResult(report | {"value": _head(value, most), "truncated": note})
+
+    def _run_id(self, script: Script) -> str:
+        return f"{self._swarm.id}.s{script.number}"
+
+
+def _head(text: bytes, size: int) -> str:
+    return text[:size].decode(errors="ignore")

@@ -1,0 +1,162 @@
+"""What each call of a script does. Doing one again after a crash finds the same answer."""
+
+import asyncio
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from volery.records.base import Json, Record
+from volery.records.children import Child, Options, Session, Status, Task
+from volery.records.errors import Refused
+from volery.records.scripts import OpenCall, Script
+from volery.scripts.agent_types import BUILT_IN, apply_agent_type
+from volery.scripts.programs import SAVED_WORKFLOWS
+from volery.swarm.intake import Intake
+from volery.swarm.swarm import Swarm
+from volery.tools.protocol import Effect
+
+SPAWNING = ("agent", "session.send")
+
+
+class _Options(Options, kw_only=True):
+    agent_type: str | None = None
+    stall_ms: float | None = None
+    """Taken for the sake of Claude Code workflows. Each provider has its own stall limit."""
+
+
+class _Params(Record):
+    """The fields of every operation. Each reads its own."""
+
+    prompt: str = ""
+    options: _Options = msgspec.field(default_factory=_Options)
+    phase: str | None = None
+    system: str = ""
+    session: str = ""
+    name: str = ""
+    params: Json = None
+    ms: float = 0
+
+
+class Rejection(Exception):
+    """An error to throw in the script."""
+
+    def __init__(self, name: str, message: str | None, **fields: Json) -> None:
+        self.error = {"name": name, "message": message, **fields}
+
+
+class Result(msgspec.Struct):
+    value: Json = None
+    rank: int | None = None
+    """For a reused result: its place among the ends of the swarm that paid for it."""
+
+
+_decode = msgspec.json.Decoder(_Params).decode
+
+
+class Operations:
+    def __init__(self, swarm: Swarm, script: Script, owner: Session, intake: Intake) -> None:
+        self._swarm, self._script, self._intake = swarm, script, intake
+        self._box = swarm.toolbox(owner, owner.traits)
+        self._tool_slots = asyncio.Semaphore(
+            swarm.agent_of(owner.traits).code.max_pending_tool_calls
+        )
+        self._context = replace(
+            swarm.services.context,
+            workspace=Path(script.workspace or swarm.services.context.workspace),
+            for_model=False,
+            session_key=owner.key,
+            group_id=script.group_id,
+        )
+        self.reading = 0
+        """Calls to tools that only read, and so will be answered in a moment."""
+
+    async def perform(self, open_call: OpenCall) -> Result:
+        call = open_call.call
+        try:
+            params = _decode(call.params)
+        except (ValueError, RecursionError) as error:
+            raise Rejection("TypeError", str(error).replace("`$.", "`")) from None
+        try:
+            return await self._perform(call.op, params, f"{self._script.number}-{call.id}", open_call)
+        except Refused as refusal:
+            raise Rejection("SwarmRefusedError", str(refusal)) from None
+
+    async def _perform(self, op: str, params: _Params, origin: str, call: OpenCall) -> Result:
+        intake = self._intake
+        match op:
+            case "agent":
+                return self._result(await intake.run(origin, await self._task(params)))
+            case "session.send":
+                task = await self._task(params)
+                return self._result(await intake.send(origin, params.session, task))
+            case "session.open":
+                task = await self._task(params)
+                task.instructions = params.system or None
+                return Result(intake.open_session(origin, task))
+            case "session.close":
+                await intake.close_session(params.session)
+                return Result()
+            case "tool":
+                return Result(await self._call_tool(params.name, params.params, origin))
+            case "timer":
+                await asyncio.sleep(call.made_at + params.ms / 1000 - self._swarm.now())
+                return Result()
+            case "workflow":
+                return Result(await self._workflow(params.name))
+        raise Rejection("TypeError", f"There is no operation {op}.")
+
+    async def _task(self, params: _Params) -> Task:
+        options = params.options
+        task = Task(**{name: getattr(options, name) for name in Options.__struct_fields__})
+        task.prompt, task.workspace = params.prompt, self._script.workspace
+        task.phase = options.phase or params.phase
+        if name := options.agent_type:
+            path = f".claude/agents/{name}.md"
+            definition = await self._read(path, BUILT_IN.get(name.lower()))
+            return apply_agent_type(task, definition, self._swarm.services.tools)
+        return task
+
+    def _result(self, child: Child) -> Result:
+        outcome, spent = child.outcome, self._swarm.usage.tokens
+        assert outcome
+        if outcome.status is Status.DONE:
+            return Result({"value": outcome.value, "spent": spent}, self._intake.rank(child))
+        raise Rejection(
+            "SwarmAgentError",
+            f"{child.label or child.run_id} {outcome.status}: {outcome.error}",
+            runId=child.run_id,
+            status=outcome.status,
+            result=outcome.result,
+            schemaError=outcome.schema_error,
+            spent=spent,
+        )
+
+    async def _call_tool(self, name: str, params: Json, origin: str) -> Json:
+        effect = tool.effect if (tool := self._box.tools.get(name)) else None
+        context = replace(self._context, call_key=origin)
+        self.reading += effect is Effect.READ
+        try:
+            async with nullcontext() if effect is Effect.ORCHESTRATE else self._tool_slots:
+                await self._swarm.store.latest.wait()
+                self._swarm.check_running()
+                outcome = await self._swarm.tool_calls.call(self._box, name, params, context)
+        finally:
+            self.reading -= effect is Effect.READ
+        if outcome.error_code:
+            raise Rejection("ToolError", outcome.text, code=outcome.error_code)
+        return outcome.value
+
+    async def _workflow(self, name: str) -> str:
+        is_path = name.lower().endswith((".js", ".mjs"))
+        return await self._read(name if is_path else f"{SAVED_WORKFLOWS / name}.js")
+
+    async def _read(self, path: str, otherwise: str | None = None) -> str:
+        """Through the tool, so that a script gets no file this way that it could not read."""
+        try:
+            return str(await self._call_tool("read", {"path": path}, ""))
+        except Rejection as rejection:
+            if otherwise is None:
+                raise Refused(f"Cannot read {path}. {rejection.error['message']}") from None
+            return otherwise

@@ -1,0 +1,190 @@
+"""One SQLite file: opened, migrated, read, and written by group commit."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from volery.records.errors import StoreError
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+class Reader:
+    """Sees what is committed. Any number of processes may read at once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)
+        except sqlite3.Error as error:
+            raise _explain(error, path) from None
+        try:
+            _check_version(self.value("PRAGMA user_version"), path)
+        except StoreError:
+            self.close()
+            raise
+
+    def rows(self, sql: str, *parameters: object) -> Iterator[Row]:
+        try:
+            yield from self._connection.execute(sql, parameters)
+        except sqlite3.Error as error:
+            raise _explain(error, self.path) from None
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        rows = list(self.rows(sql, *parameters))
+        return rows[0][0] if rows else None
+
+    def records(self, kind: type[T], sql: str, *parameters: object) -> Iterator[T]:
+        return (self.decode(kind, row[0]) for row in self.rows(sql, *parameters))
+
+    def record(self, kind: type[T], sql: str, *parameters: object) -> T | None:
+        stored = self.value(sql, *parameters)
+        return None if stored is None else self.decode(kind, stored)
+
+    def decode(self, kind: type[T], stored: bytes) -> T:
+        try:
+            return _decoder(kind).decode(stored)  # type: ignore[no-any-return,arg-type]
+        except ValueError as error:
+            raise _explain(error, self.path) from None
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+@dataclass(slots=True)
+class Commit:
+    """One transaction. All that is written with no `await` between lands in the same one."""
+
+    statements: list[tuple[str, Row]] = field(default_factory=list)
+    followers: list[Callable[[], None]] = field(default_factory=list)
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    failure: StoreError | None = None
+
+    async def wait(self) -> None:
+        await self.done.wait()
+        if self.failure:
+            raise self.failure
+
+
+class Writer:
+    """Keeps writes in order, and commits all that gathered while the last commit was syncing."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._connection = _open_for_writing(path)
+        self._thread = ThreadPoolExecutor(1, "volery-commit")
+        self._next = Commit()
+        self._flushing: asyncio.Task[None] | None = None
+        self.latest = Commit()
+        """The commit that holds the last write so far."""
+        self.latest.done.set()
+        self.failure: StoreError | None = None
+        self.on_failure: Callable[[StoreError], None] = lambda _: None
+
+    def write(self, sql: str, *parameters: object) -> None:
+        self._gather().statements.append((sql, parameters))
+
+    def after_commit(self, follower: Callable[[], None]) -> None:
+        self._gather().followers.append(follower)
+
+    async def close(self) -> None:
+        if self._flushing:
+            await asyncio.wait([self._flushing])
+        self._connection.close()
+        self._thread.shutdown()
+
+    def _gather(self) -> Commit:
+        self.latest = self._next
+        self._flushing = self._flushing or asyncio.create_task(self._flush())
+        return self._next
+
+    async def _flush(self) -> None:
+        while self.latest is self._next:
+            await asyncio.sleep(0)  # tasks that were started beside the first write join in
+            commit, self._next = self._next, Commit()
+            # After one lost commit, a later one could claim work that was never stored.
+            commit.failure = self.failure or await self._commit(commit.statements)
+            commit.statements.clear()
+            commit.done.set()
+            if commit.failure is None:
+                for follower in commit.followers:
+                    follower()
+        self._flushing = None
+
+    async def _commit(self, statements: Sequence[tuple[str, Row]]) -> StoreError | None:
+        try:
+            # Statements are quick, and on a thread each would queue for the GIL. The sync is not.
+            self._connection.execute("BEGIN IMMEDIATE")
+            for sql, parameters in statements:
+                self._connection.execute(sql, parameters)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.commit)
+        except (sqlite3.Error, UnicodeError, OverflowError) as error:
+            self.failure = _explain(error, self._path)
+            self.on_failure(self.failure)
+        return self.failure
+
+
+def needs_migration(path: Path) -> bool:
+    with closing(Reader(path)) as reader:
+        return bool(reader.value("PRAGMA user_version") < len(_migrations()))
+
+
+def _open_for_writing(path: Path) -> sqlite3.Connection:
+    try:
+        path.touch(mode=0o600)
+        connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    except (sqlite3.Error, OSError) as error:
+        raise _explain(error, path) from None
+    try:
+        [(version,)] = connection.execute("PRAGMA user_version")
+        _check_version(version, path)
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+        )
+        for number, migration in enumerate(_migrations()[version:], version + 1):
+            sql = migration.read_text()
+            connection.executescript(f"BEGIN; {sql}; PRAGMA user_version = {number}; COMMIT;")
+    except (sqlite3.Error, StoreError) as error:
+        connection.close()
+        raise _explain(error, path) from None
+    return connection
+
+
+@cache
+def _migrations() -> list[Path]:
+    return sorted(_MIGRATIONS.glob("*.sql"))
+
+
+@cache
+def _decoder(kind: type) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind)
+
+
+def _check_version(version: int, path: Path) -> None:
+    if version > len(_migrations()):
+        raise StoreError(f"A newer Volery wrote {path}. Upgrade Volery to open it.")
+
+
+def _explain(error: Exception, path: Path) -> StoreError:
+    if isinstance(error, StoreError):
+        return error
+    code = getattr(error, "sqlite_errorname", "")
+    if isinstance(error, OSError) or code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        return StoreError(
+            f"Cannot write {path}: {error}. The disk may be full. "
+            "What was committed is safe: make room, then resume."
+        )
+    if isinstance(error, msgspec.DecodeError) or code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        return StoreError(f"The database {path} is damaged: {error}. Restore it from a backup.")
+    return StoreError(f"Cannot use the database {path}: {error}")

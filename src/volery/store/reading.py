@@ -1,0 +1,179 @@
+"""Every question that is put to a swarm's database."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar, cast
+
+import msgspec
+
+from volery.records.base import Json
+from volery.records.children import Attempt, Child, Session, Status, Step, Task
+from volery.records.effects import EffectRecord
+from volery.records.errors import StoreError
+from volery.records.events import Event
+from volery.records.messages import Usage
+from volery.records.scripts import Call, OpenCall, Program, Script, Snapshot
+from volery.records.swarms import Failure, Header, Summary
+from volery.store.database import Reader
+
+T = TypeVar("T")
+_LIVE = "status IN ('queued', 'running')"
+
+
+class SwarmReader:
+    def __init__(self, path: Path) -> None:
+        self._db = Reader(path)
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def is_blank(self) -> bool:
+        """Its first commit never landed, so nothing of it ever ran."""
+        made = self._db.value("PRAGMA user_version")
+        return not made or not self._db.value("SELECT count(*) FROM swarm")
+
+    def header(self) -> Header:
+        return self._must(self._db.record(Header, "SELECT record FROM swarm"))
+
+    def value(self) -> Json:
+        return self._db.record(object, "SELECT value FROM swarm")
+
+    def summary(self) -> Summary:
+        """Without the value, which may be large."""
+        header = self.header()
+        counted = dict(self._db.rows("SELECT status, count(*) FROM children GROUP BY status"))
+        failed = self._children("status IN ('failed', 'killed', 'timeout')")
+        branches = "SELECT DISTINCT branch FROM children WHERE branch IS NOT NULL"
+        return Summary(
+            id=header.id,
+            status=header.status,
+            error=header.halt.reason if header.halt else None,
+            counts={status: counted.get(status, 0) for status in Status},
+            failures=[
+                Failure(child.run_id, child.label, child.status, child.outcome.error)
+                for child in failed
+                if child.outcome
+            ],
+            denials=dict(self._db.rows("SELECT tool, count FROM denials")),
+            usage=self.usage(),
+            kind=header.kind,
+            name=header.name,
+            created_at=header.created_at,
+            halted_at=header.halted_at,
+            reused=self._db.value("SELECT count(*) FROM children WHERE reused"),
+            branches=[branch for (branch,) in self._db.rows(branches)],
+        )
+
+    def usage(self) -> Usage:
+        [(read, written, cost)] = self._db.rows(
+            "SELECT sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM children"
+        )
+        return Usage(read or 0, written or 0, cost)
+
+    def missing_grants(self) -> dict[str, str]:
+        """For each tool that was denied, the word of `--allow` that grants it."""
+        return dict(self._db.rows("SELECT tool, grant_word FROM denials"))
+
+    def events(self, after: int = 0, limit: int = -1) -> Iterator[tuple[int, Event]]:
+        sql = "SELECT seq, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
+        kind = cast(type[Event], Event)
+        return ((seq, self._db.decode(kind, row)) for seq, row in self._db.rows(sql, after, limit))
+
+    def session(self, key: str) -> Session | None:
+        return self._db.record(Session, "SELECT record FROM sessions WHERE key = ?", key)
+
+    def child(self, number: int) -> Child | None:
+        return self._db.record(Child, "SELECT record FROM children WHERE number = ?", number)
+
+    def child_named(self, run_id: str) -> Child | None:
+        sql = "SELECT record FROM children WHERE number = ?"
+        child = self._db.record(Child, sql, run_id.rpartition(".")[2])
+        return child if child and child.run_id == run_id else None
+
+    def child_from(self, origin: str) -> Child | None:
+        return self._db.record(Child, "SELECT record FROM children WHERE origin = ?", origin)
+
+    def children(self) -> Iterator[Child]:
+        return self._children("1")
+
+    def live_children(self) -> Iterator[Child]:
+        return self._children(_LIVE)
+
+    def children_of(self, parent_key: str) -> Iterator[Child]:
+        return self._children("json_extract(CAST(record AS TEXT), '$.parentKey') = ?", parent_key)
+
+    def turns(self, session_key: str) -> Iterator[Child]:
+        return self._children("session_key = ?", session_key)
+
+    def last_numbers(self) -> tuple[int, int]:
+        """The highest child number and end order."""
+        [(number, order)] = self._db.rows("SELECT max(number), max(end_order) FROM children")
+        return number or 0, order or 0
+
+    def spawned_in(self, group_id: str) -> int:
+        sql = "SELECT count(*) FROM children WHERE group_id = ? AND NOT reused"
+        return int(self._db.value(sql, group_id))
+
+    def archived_groups(self, ended_before: float) -> set[str]:
+        """The groups whose every member had ended by then."""
+        sql = (
+            "SELECT group_id FROM children GROUP BY group_id "
+            f"HAVING NOT max({_LIVE}) AND max(ended_at) < ?"
+        )
+        return {group_id for (group_id,) in self._db.rows(sql, ended_before)}
+
+    def task(self, number: int) -> Task:
+        return self._must(self._db.record(Task, "SELECT record FROM tasks WHERE child = ?", number))
+
+    def attempts(self, number: int) -> list[Attempt]:
+        sql = "SELECT record FROM attempts WHERE child = ? ORDER BY number"
+        return list(self._db.records(Attempt, sql, number))
+
+    def steps(self, number: int, attempt: int) -> list[Step]:
+        sql = "SELECT record FROM steps WHERE child = ? AND attempt = ? ORDER BY rowid"
+        return list(self._db.records(Step, sql, number, attempt))
+
+    def effect(self, key: str) -> EffectRecord | None:
+        return self._db.record(EffectRecord, "SELECT record FROM effects WHERE key = ?", key)
+
+    def effects(self) -> Iterator[EffectRecord]:
+        return self._db.records(EffectRecord, "SELECT record FROM effects ORDER BY rowid")
+
+    def mail(self, session_key: str) -> dict[int, str]:
+        sql = "SELECT id, text FROM mail WHERE session_key = ? ORDER BY id"
+        return dict(self._db.rows(sql, session_key))
+
+    def scripts(self) -> list[Script]:
+        return list(self._db.records(Script, "SELECT record FROM scripts ORDER BY number"))
+
+    def program(self, script: int) -> Program:
+        sql = "SELECT record FROM programs WHERE script = ?"
+        return self._must(self._db.record(Program, sql, script))
+
+    def snapshots(self, script: int) -> list[Snapshot]:
+        sql = "SELECT data, runtime FROM snapshots WHERE script = ? ORDER BY rowid"
+        rows = enumerate(self._db.rows(sql, script))
+        return [Snapshot(data, position == 0, runtime) for position, (data, runtime) in rows]
+
+    def runtimes(self) -> set[str]:
+        return {name for (name,) in self._db.rows("SELECT DISTINCT runtime FROM snapshots")}
+
+    def open_calls(self, script: int) -> list[OpenCall]:
+        """Those whose child has ended come first, in the order of their ends."""
+        rows = self._db.rows(
+            "SELECT id, op, params, made_at FROM calls "
+            "LEFT JOIN children ON origin = script || '-' || id "
+            "WHERE script = ? ORDER BY end_order IS NULL, end_order, id",
+            script,
+        )
+        return [OpenCall(Call(id, op, msgspec.Raw(params)), at) for id, op, params, at in rows]
+
+    def _children(self, condition: str, *parameters: object) -> Iterator[Child]:
+        sql = f"SELECT record FROM children WHERE {condition} ORDER BY number"
+        return self._db.records(Child, sql, *parameters)
+
+    def _must(self, found: T | None) -> T:
+        if found is None:
+            raise StoreError(f"The database {self._db.path} is damaged: a record is missing.")
+        return found

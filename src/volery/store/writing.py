@@ -1,0 +1,117 @@
+"""Every change that an owner makes to its swarm's database."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.json import encode
+
+from volery.records.base import Json
+from volery.records.children import Attempt, Child, Session, Step, Task
+from volery.records.effects import EffectRecord
+from volery.records.events import Event
+from volery.records.scripts import OpenCall, Program, Script, Snapshot
+from volery.records.swarms import Header
+from volery.store.database import Writer
+from volery.store.reading import SwarmReader
+
+
+class Store(Writer):
+    """Writes return at once. `latest` is their commit, after which `read` sees them."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.read = SwarmReader(path)
+
+    async def close(self) -> None:
+        self.read.close()
+        await super().close()
+
+    def save_header(self, header: Header) -> None:
+        self.write(
+            "INSERT INTO swarm (rowid, record) VALUES (1, ?1) ON CONFLICT DO UPDATE SET record = ?1",
+            encode(header),
+        )
+
+    def save_value(self, value: Json) -> None:
+        self.write("UPDATE swarm SET value = ?", encode(value))
+
+    def add_event(self, event: Event) -> None:
+        self.write("INSERT INTO events (record) VALUES (?)", encode(event))
+
+    def save_session(self, session: Session) -> None:
+        self.write("REPLACE INTO sessions VALUES (?, ?)", session.key, encode(session))
+
+    def add_child(self, child: Child, task: Task) -> None:
+        self.write(
+            "INSERT INTO children VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(child.number, child.origin, child.group_id, child.session_key, *_standing(child)),
+        )
+        self.write("INSERT INTO tasks VALUES (?, ?)", child.number, encode(task))
+
+    def save_child(self, child: Child) -> None:
+        self.write(
+            "UPDATE children SET (status, reused, branch, input_tokens, output_tokens, cost_usd, "
+            "ended_at, end_order, record) = (?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE number = ?",
+            *(*_standing(child), child.number),
+        )
+
+    def save_attempt(self, child: int, attempt: Attempt) -> None:
+        self.write("REPLACE INTO attempts VALUES (?, ?, ?)", child, attempt.number, encode(attempt))
+
+    def add_step(self, child: int, attempt: int, step: Step) -> None:
+        self.write("INSERT INTO steps VALUES (?, ?, ?)", child, attempt, encode(step))
+
+    def save_effect(self, effect: EffectRecord) -> None:
+        self.write(
+            "INSERT INTO effects VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
+            *(effect.key, encode(effect)),
+        )
+
+    def count_denial(self, tool: str, grant_word: str) -> None:
+        self.write(
+            "INSERT INTO denials VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
+            *(tool, grant_word),
+        )
+
+    def add_mail(self, session_key: str, text: str) -> None:
+        self.write("INSERT INTO mail (session_key, text) VALUES (?, ?)", session_key, text)
+
+    def delete_mail(self, ids: Iterable[int]) -> None:
+        for id in ids:
+            self.write("DELETE FROM mail WHERE id = ?", id)
+
+    def add_script(self, script: Script, program: Program) -> None:
+        number = script.number
+        self.write("INSERT INTO scripts VALUES (?, ?, ?)", number, script.origin, encode(script))
+        self.write("INSERT INTO programs VALUES (?, ?)", number, encode(program))
+
+    def checkpoint(
+        self, script: Script, snapshot: Snapshot, made: Iterable[OpenCall], settled: Iterable[int]
+    ) -> None:
+        number = script.number
+        self._save_script(script)
+        if snapshot.whole:
+            self.write("DELETE FROM snapshots WHERE script = ?", number)
+        self.write("INSERT INTO snapshots VALUES (?, ?, ?)", number, snapshot.runtime, snapshot.data)
+        for new in made:
+            row = (number, new.call.id, new.call.op, new.made_at, bytes(new.call.params))
+            self.write("INSERT INTO calls VALUES (?, ?, ?, ?, ?)", *row)
+        for id in settled:
+            self.write("DELETE FROM calls WHERE script = ? AND id = ?", number, id)
+
+    def end_script(self, script: Script) -> None:
+        self._save_script(script)
+        self.write("DELETE FROM snapshots WHERE script = ?", script.number)
+        self.write("DELETE FROM calls WHERE script = ?", script.number)
+
+    def _save_script(self, script: Script) -> None:
+        self.write("UPDATE scripts SET record = ? WHERE number = ?", encode(script), script.number)
+
+
+def _standing(child: Child) -> tuple[object, ...]:
+    usage = child.usage
+    return (
+        *(child.status.value, child.reused, child.branch),
+        *(usage.input_tokens, usage.output_tokens, usage.cost_usd),
+        *(child.ended_at, child.end_order, encode(child)),
+    )

@@ -1,0 +1,89 @@
+"""Who may run now: a slot of the child's group, and then a place in the process-wide lane."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from volery.config.agents import SwarmLimits
+
+
+class Group:
+    def __init__(self, id: str, limits: SwarmLimits, total: int) -> None:
+        self.id = id
+        self.limits = limits
+        self.total = total
+        """Collectors spawned in its life."""
+        self.live = 0
+        self.slots = asyncio.Semaphore(limits.max_concurrent)
+        self._shrank = asyncio.Event()
+
+    def leave(self) -> None:
+        self.live -= 1
+        self._shrank.set()
+
+    async def shrink_below(self, live: int) -> None:
+        while self.live >= live:
+            self._shrank.clear()
+            await self._shrank.wait()
+
+
+class Lane:
+    """Caps the running children of a process. Groups that wait take turns."""
+
+    def __init__(self, width: int) -> None:
+        self._free = width
+        self._waiting: dict[Group, deque[asyncio.Future[None]]] = {}
+
+    async def enter(self, group: Group) -> None:
+        if self._free:
+            self._free -= 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(group, deque()).append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        while self._waiting:
+            group = next(iter(self._waiting))
+            queue = self._waiting.pop(group)
+            turn = queue.popleft()
+            if queue:
+                self._waiting[group] = queue  # to the back of the round
+            if not turn.cancelled():
+                turn.set_result(None)
+                return
+        self._free += 1
+
+
+class Seat:
+    """One child's hold on both. It needs no slot where no group cap applies to it."""
+
+    def __init__(self, group: Group, lane: Lane, *, needs_slot: bool) -> None:
+        self._group, self._lane, self._needs_slot = group, lane, needs_slot
+        self._has_slot = self._in_lane = False
+
+    async def take(self) -> None:
+        if self._needs_slot:
+            self._has_slot = await self._group.slots.acquire()
+        await self._lane.enter(self._group)
+        self._in_lane = True
+
+    def leave(self) -> None:
+        if self._in_lane:
+            self._lane.leave()
+        if self._has_slot:
+            self._group.slots.release()
+        self._has_slot = self._in_lane = False
+
+    @asynccontextmanager
+    async def vacated(self) -> AsyncIterator[None]:
+        """Whoever waits on other children gives them room to run."""
+        self.leave()
+        yield
+        await self.take()
