@@ -4,18 +4,15 @@ from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from volery.records.base import Record
+from volery.config.accounts import Account, HandoffSettings
+from volery.config.channels import Channels
+from volery.config.placement import Placement
+from volery.config.section import Amount, Count, Section
 from volery.records.messages import FastMode, Thinking
 
-Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
-Amount: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
 Price: TypeAlias = Annotated[float, msgspec.Meta(ge=0)]
 Api: TypeAlias = Literal["openai-completions", "openai-responses", "anthropic-messages"]
 Permission: TypeAlias = Literal["allow", "ask", "deny"]
-
-
-class Section(Record, forbid_unknown_fields=True):
-    pass
 
 
 class Cost(Section):
@@ -147,3 +144,7 @@ class Settings(Section):
     agents: Agents = msgspec.field(default_factory=Agents)
     tools: Tools = msgspec.field(default_factory=Tools)
     mcp_servers: dict[str, McpServer] = {}
+    accounts: dict[str, Account] = {}
+    handoff: HandoffSettings = msgspec.field(default_factory=HandoffSettings)
+    channels: Channels = msgspec.field(default_factory=Channels)
+    placement: Placement = msgspec.field(default_factory=Placement)

@@ -153,9 +153,7 @@ class Gateway:
             exists=self.archive.has_child,
         )
 
-    async def _connect_mcp_servers(
-        self, stack: AsyncExitStack, services: Services
-    ) -> None:
+    async def _connect_mcp_servers(self, stack: AsyncExitStack, services: Services) -> None:
         configured = services.settings.mcp_servers
         servers = McpServers(configured, services.context.supervisor, self.environ)
         stack.push_async_callback(servers.aclose)

@@ -14,6 +14,7 @@ class SwarmKind(StrEnum):
     ASK = "ask"
     MCP = "mcp"
     LIBRARY = "library"
+    PLAN = "plan"
 
 
 class SwarmStatus(StrEnum):
@@ -50,6 +51,9 @@ class Grant(Record, kw_only=True):
     workspace: str | None = None
     config: str | None = None
     model: str | None = None
+    pool: tuple[str, ...] | None = None
+    wait_for_reset: float | None = None
+    """The most seconds to sleep until an account has room again."""
     allow: tuple[str, ...] | None = None
     max_concurrent: int | None = None
     max_total: int | None = None

@@ -35,7 +35,5 @@ def _names(listed: str, tool_names: Collection[str]) -> set[str]:
     words = {word.lower() for word in re.findall(r"\w[\w-]*|\*", re.sub(r"\(.*?\)", "", listed))}
     words |= {_RENAMED[word] for word in words & _RENAMED.keys()}
     return {
-        name
-        for name in tool_names
-        if {"*", name.lower(), name.lower().rpartition("__")[0]} & words
+        name for name in tool_names if {"*", name.lower(), name.lower().rpartition("__")[0]} & words
     }

@@ -79,7 +79,9 @@ class Operations:
         except (ValueError, RecursionError) as error:
             raise Rejection("TypeError", str(error).replace("`$.", "`")) from None
         try:
-            return await self._perform(call.op, params, f"{self._script.number}-{call.id}", open_call)
+            return await self._perform(
+                call.op, params, f"{self._script.number}-{call.id}", open_call
+            )
         except Refused as refusal:
             raise Rejection("SwarmRefusedError", str(refusal)) from None
 

@@ -22,27 +22,27 @@ _LIVE = "status IN ('queued', 'running')"
 
 class SwarmReader:
     def __init__(self, path: Path) -> None:
-        self._db = Reader(path)
+        self.db = Reader(path)
 
     def close(self) -> None:
-        self._db.close()
+        self.db.close()
 
     @property
     def is_blank(self) -> bool:
         """Its first commit never landed, so nothing of it ever ran."""
-        made = self._db.value("PRAGMA user_version")
-        return not made or not self._db.value("SELECT count(*) FROM swarm")
+        made = self.db.value("PRAGMA user_version")
+        return not made or not self.db.value("SELECT count(*) FROM swarm")
 
     def header(self) -> Header:
-        return self._must(self._db.record(Header, "SELECT record FROM swarm"))
+        return self._must(self.db.record(Header, "SELECT record FROM swarm"))
 
     def value(self) -> Json:
-        return self._db.record(object, "SELECT value FROM swarm")
+        return self.db.record(object, "SELECT value FROM swarm")
 
     def summary(self) -> Summary:
         """Without the value, which may be large."""
         header = self.header()
-        counted = dict(self._db.rows("SELECT status, count(*) FROM children GROUP BY status"))
+        counted = dict(self.db.rows("SELECT status, count(*) FROM children GROUP BY status"))
         failed = self._children("status IN ('failed', 'killed', 'timeout')")
         branches = "SELECT DISTINCT branch FROM children WHERE branch IS NOT NULL"
         return Summary(
@@ -55,44 +55,44 @@ class SwarmReader:
                 for child in failed
                 if child.outcome
             ],
-            denials=dict(self._db.rows("SELECT tool, count FROM denials")),
+            denials=dict(self.db.rows("SELECT tool, count FROM denials")),
             usage=self.usage(),
             kind=header.kind,
             name=header.name,
             created_at=header.created_at,
             halted_at=header.halted_at,
-            reused=self._db.value("SELECT count(*) FROM children WHERE reused"),
-            branches=[branch for (branch,) in self._db.rows(branches)],
+            reused=self.db.value("SELECT count(*) FROM children WHERE reused"),
+            branches=[branch for (branch,) in self.db.rows(branches)],
         )
 
     def usage(self) -> Usage:
-        [(read, written, cost)] = self._db.rows(
+        [(read, written, cost)] = self.db.rows(
             "SELECT sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM children"
         )
         return Usage(read or 0, written or 0, cost)
 
     def missing_grants(self) -> dict[str, str]:
         """For each tool that was denied, the word of `--allow` that grants it."""
-        return dict(self._db.rows("SELECT tool, grant_word FROM denials"))
+        return dict(self.db.rows("SELECT tool, grant_word FROM denials"))
 
     def events(self, after: int = 0, limit: int = -1) -> Iterator[tuple[int, Event]]:
         sql = "SELECT seq, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
         kind = cast(type[Event], Event)
-        return ((seq, self._db.decode(kind, row)) for seq, row in self._db.rows(sql, after, limit))
+        return ((seq, self.db.decode(kind, row)) for seq, row in self.db.rows(sql, after, limit))
 
     def session(self, key: str) -> Session | None:
-        return self._db.record(Session, "SELECT record FROM sessions WHERE key = ?", key)
+        return self.db.record(Session, "SELECT record FROM sessions WHERE key = ?", key)
 
     def child(self, number: int) -> Child | None:
-        return self._db.record(Child, "SELECT record FROM children WHERE number = ?", number)
+        return self.db.record(Child, "SELECT record FROM children WHERE number = ?", number)
 
     def child_named(self, run_id: str) -> Child | None:
         sql = "SELECT record FROM children WHERE number = ?"
-        child = self._db.record(Child, sql, run_id.rpartition(".")[2])
+        child = self.db.record(Child, sql, run_id.rpartition(".")[2])
         return child if child and child.run_id == run_id else None
 
     def child_from(self, origin: str) -> Child | None:
-        return self._db.record(Child, "SELECT record FROM children WHERE origin = ?", origin)
+        return self.db.record(Child, "SELECT record FROM children WHERE origin = ?", origin)
 
     def children(self) -> Iterator[Child]:
         return self._children("1")
@@ -108,12 +108,12 @@ class SwarmReader:
 
     def last_numbers(self) -> tuple[int, int]:
         """The highest child number and end order."""
-        [(number, order)] = self._db.rows("SELECT max(number), max(end_order) FROM children")
+        [(number, order)] = self.db.rows("SELECT max(number), max(end_order) FROM children")
         return number or 0, order or 0
 
     def spawned_in(self, group_id: str) -> int:
         sql = "SELECT count(*) FROM children WHERE group_id = ? AND NOT reused"
-        return int(self._db.value(sql, group_id))
+        return int(self.db.value(sql, group_id))
 
     def archived_groups(self, ended_before: float) -> set[str]:
         """The groups whose every member had ended by then."""
@@ -121,47 +121,47 @@ class SwarmReader:
             "SELECT group_id FROM children GROUP BY group_id "
             f"HAVING NOT max({_LIVE}) AND max(ended_at) < ?"
         )
-        return {group_id for (group_id,) in self._db.rows(sql, ended_before)}
+        return {group_id for (group_id,) in self.db.rows(sql, ended_before)}
 
     def task(self, number: int) -> Task:
-        return self._must(self._db.record(Task, "SELECT record FROM tasks WHERE child = ?", number))
+        return self._must(self.db.record(Task, "SELECT record FROM tasks WHERE child = ?", number))
 
     def attempts(self, number: int) -> list[Attempt]:
         sql = "SELECT record FROM attempts WHERE child = ? ORDER BY number"
-        return list(self._db.records(Attempt, sql, number))
+        return list(self.db.records(Attempt, sql, number))
 
     def steps(self, number: int, attempt: int) -> list[Step]:
         sql = "SELECT record FROM steps WHERE child = ? AND attempt = ? ORDER BY rowid"
-        return list(self._db.records(Step, sql, number, attempt))
+        return list(self.db.records(Step, sql, number, attempt))
 
     def effect(self, key: str) -> EffectRecord | None:
-        return self._db.record(EffectRecord, "SELECT record FROM effects WHERE key = ?", key)
+        return self.db.record(EffectRecord, "SELECT record FROM effects WHERE key = ?", key)
 
     def effects(self) -> Iterator[EffectRecord]:
-        return self._db.records(EffectRecord, "SELECT record FROM effects ORDER BY rowid")
+        return self.db.records(EffectRecord, "SELECT record FROM effects ORDER BY rowid")
 
     def mail(self, session_key: str) -> dict[int, str]:
         sql = "SELECT id, text FROM mail WHERE session_key = ? ORDER BY id"
-        return dict(self._db.rows(sql, session_key))
+        return dict(self.db.rows(sql, session_key))
 
     def scripts(self) -> list[Script]:
-        return list(self._db.records(Script, "SELECT record FROM scripts ORDER BY number"))
+        return list(self.db.records(Script, "SELECT record FROM scripts ORDER BY number"))
 
     def program(self, script: int) -> Program:
         sql = "SELECT record FROM programs WHERE script = ?"
-        return self._must(self._db.record(Program, sql, script))
+        return self._must(self.db.record(Program, sql, script))
 
     def snapshots(self, script: int) -> list[Snapshot]:
         sql = "SELECT data, runtime FROM snapshots WHERE script = ? ORDER BY rowid"
-        rows = enumerate(self._db.rows(sql, script))
+        rows = enumerate(self.db.rows(sql, script))
         return [Snapshot(data, position == 0, runtime) for position, (data, runtime) in rows]
 
     def runtimes(self) -> set[str]:
-        return {name for (name,) in self._db.rows("SELECT DISTINCT runtime FROM snapshots")}
+        return {name for (name,) in self.db.rows("SELECT DISTINCT runtime FROM snapshots")}
 
     def open_calls(self, script: int) -> list[OpenCall]:
         """Those whose child has ended come first, in the order of their ends."""
-        rows = self._db.rows(
+        rows = self.db.rows(
             "SELECT id, op, params, made_at FROM calls "
             "LEFT JOIN children ON origin = script || '-' || id "
             "WHERE script = ? ORDER BY end_order IS NULL, end_order, id",
@@ -171,9 +171,9 @@ class SwarmReader:
 
     def _children(self, condition: str, *parameters: object) -> Iterator[Child]:
         sql = f"SELECT record FROM children WHERE {condition} ORDER BY number"
-        return self._db.records(Child, sql, *parameters)
+        return self.db.records(Child, sql, *parameters)
 
     def _must(self, found: T | None) -> T:
         if found is None:
-            raise StoreError(f"The database {self._db.path} is damaged: a record is missing.")
+            raise StoreError(f"The database {self.db.path} is damaged: a record is missing.")
         return found

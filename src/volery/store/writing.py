@@ -92,7 +92,9 @@ class Store(Writer):
         self._save_script(script)
         if snapshot.whole:
             self.write("DELETE FROM snapshots WHERE script = ?", number)
-        self.write("INSERT INTO snapshots VALUES (?, ?, ?)", number, snapshot.runtime, snapshot.data)
+        self.write(
+            "INSERT INTO snapshots VALUES (?, ?, ?)", number, snapshot.runtime, snapshot.data
+        )
         for new in made:
             row = (number, new.call.id, new.call.op, new.made_at, bytes(new.call.params))
             self.write("INSERT INTO calls VALUES (?, ?, ?, ?, ?)", *row)

@@ -29,9 +29,9 @@ class Spawn(Arguments):
     task: str
     collect: bool = False
     output_schema: Annotated[dict[str, Json] | bool | None, shown(type="object")] = None
-    fast_mode: Annotated[FastMode | None, shown(anyOf=[{"type": "boolean"}, {"enum": ["auto"]}])] = (
-        None
-    )
+    fast_mode: Annotated[
+        FastMode | None, shown(anyOf=[{"type": "boolean"}, {"enum": ["auto"]}])
+    ] = None
     group_id: str = ""
     label: str = ""
     agent_id: str = ""

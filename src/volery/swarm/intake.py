@@ -126,7 +126,9 @@ class Intake:
         tools = admission.narrow(traits.tools, asked.tools)
         task = self._inherit(replace(overlay(traits, asked), tools=tools))
         if key not in self._last_turns:
-            done = [turn for turn in self._swarm.store.read.turns(key) if turn.status is Status.DONE]
+            done = [
+                turn for turn in self._swarm.store.read.turns(key) if turn.status is Status.DONE
+            ]
             self._last_turns[key] = done[-1] if done else None
         last = self._last_turns[key]
         history = [last.fingerprint, last.outcome] if last else []

@@ -6,10 +6,10 @@ from collections.abc import Set
 from itertools import accumulate
 from pathlib import Path
 
+from volery.harnesses.structured import TOOL_NAME
 from volery.records.children import Child, Status
 from volery.records.effects import EffectRecord
 from volery.records.messages import ToolMessage
-from volery.harnesses.structured import TOOL_NAME
 from volery.store.reading import SwarmReader
 from volery.tools.files import file_digest
 
@@ -47,7 +47,9 @@ class Freshness:
         """Unchanged, or last changed while one of that swarm's own side effects ran."""
         if file_digest(path) == seen:
             return True
-        changed_at = next(place for place in (path, *path.parents) if place.exists()).stat().st_mtime
+        changed_at = (
+            next(place for place in (path, *path.parents) if place.exists()).stat().st_mtime
+        )
         begun = bisect_right(self._starts, changed_at)
         return begun > 0 and changed_at <= self._busy_until[begun - 1]
 

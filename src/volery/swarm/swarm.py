@@ -290,7 +290,10 @@ class Swarm:
 
     async def settle(self) -> None:
         """Wait until nothing of a halted swarm runs."""
-        while busy := [*filter(None, (r.job for r in self.live.values())), *self.tool_calls.running]:
+        while busy := [
+            *filter(None, (r.job for r in self.live.values())),
+            *self.tool_calls.running,
+        ]:
             await asyncio.wait(busy)
 
     def _declare(self, halt: Halt) -> None:

@@ -1,0 +1,7 @@
+"""The settings of remote workers."""
+
+from volery.config.section import Section
+
+
+class Placement(Section):
+    pass
