@@ -1,0 +1,160 @@
+"""Keeps each chat in step with the bulletin, as fast as the chat allows."""
+
+import asyncio
+import re
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from itertools import chain
+
+import aiohttp
+from yarl import URL
+
+from volery.channels.bulletin import Bulletin
+from volery.channels.vendors import VENDORS, Answer, interpret
+from volery.config.channels import Channel
+from volery.models.connections import Connections, proxy_for
+from volery.models.faults import tidy
+from volery.records.errors import ModelError
+from volery.records.events import Event
+from volery.store.channels import Post, read_posts, save_post
+from volery.swarm.swarm import Swarm
+
+PARTING_SECONDS = 2
+"""The most that the last edits add to a swarm's exit."""
+REQUEST_SECONDS = 30
+LONGEST_BACKOFF = 60
+
+
+@asynccontextmanager
+async def status_messages(swarm: Swarm, environ: Mapping[str, str]) -> AsyncIterator[None]:
+    """Enter before the owner's first event, and leave after its last. Entering never suspends."""
+    bulletin = Bulletin(swarm.header, swarm.services.secrets)
+    for _, event in swarm.store.read.events():
+        bulletin.apply(event)
+    async with aclosing(Connections(environ)) as connections:
+        couriers = [
+            Courier(name, channel, swarm, bulletin, connections)
+            for name, channel in swarm.services.settings.channels.configured.items()
+        ]
+
+        def hear(event: Event) -> None:
+            topics = bulletin.apply(event)
+            for courier in couriers:
+                courier.mark(topics)
+
+        swarm.watchers.append(hear)
+        try:
+            yield
+        finally:
+            swarm.watchers.remove(hear)
+            await asyncio.gather(*(courier.part() for courier in couriers))
+
+
+class Courier:
+    """One chat, and one request at a time. Changes that pile up meanwhile become one edit."""
+
+    def __init__(
+        self, name: str, channel: Channel, swarm: Swarm, bulletin: Bulletin, http: Connections
+    ) -> None:
+        self._name, self._channel = name, channel
+        self._swarm, self._bulletin, self._http = swarm, bulletin, http
+        self._vendor = VENDORS[name](channel.find_token(name, http.environ), str(channel.target))
+        self._chat = f"{name}:{channel.target}"
+        self._posts = read_posts(swarm.store, self._chat)
+        self._due: OrderedDict[str, None] = OrderedDict()
+        self._woken, self._parting = asyncio.Event(), asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+        self.mark(bulletin.topics())
+
+    def mark(self, topics: Iterable[str]) -> None:
+        for topic in topics:
+            self._due[topic] = None
+            self._woken.set()
+
+    async def part(self) -> None:
+        self._parting.set()
+        self._woken.set()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._task, PARTING_SECONDS)
+        if any(map(self._is_stale, self._bulletin.topics())):
+            self._tell("the last update was not delivered.")
+
+    def _is_stale(self, topic: str) -> bool:
+        return topic not in self._posts or self._posts[topic].text != self._bulletin.text(topic)
+
+    async def _run(self) -> None:
+        if not re.fullmatch(r"[\w:.-]+", self._vendor.token, re.ASCII):
+            source = '"token"' if self._channel.token else self._channel.token_variable(self._name)
+            self._tell(f"{source} holds no bot token, so nothing is posted.")
+            return
+        interval = pause = self._channel.interval_seconds
+        while self._due or not self._parting.is_set():
+            if not self._due:
+                self._woken.clear()
+                await self._woken.wait()
+                continue
+            # Escalations go first, unless the last request failed: it may have been one's fault.
+            urgent = self._bulletin.escalations if pause == interval else ()
+            topic = next(topic for topic in chain(urgent, self._due) if topic in self._due)
+            del self._due[topic]
+            if not self._is_stale(topic):
+                continue
+            is_last_try = self._parting.is_set()
+            answer = await self._deliver(topic)
+            if answer.message_id or answer.wait or answer.gone:
+                pause = interval
+            else:
+                self._tell(answer.error)
+                pause = min(2 * pause, interval + LONGEST_BACKOFF)
+                if is_last_try:
+                    return
+            await self._rest(pause, answer.wait)
+
+    async def _rest(self, pause: float, demanded: float) -> None:
+        """Parting cuts our own pause short, but never the one that the vendor demands."""
+        until = time.monotonic() + demanded
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._parting.wait(), max(pause, demanded))
+        if any(map(self._is_stale, self._due)):
+            await asyncio.sleep(until - time.monotonic())
+
+    async def _deliver(self, topic: str) -> Answer:
+        text, post = self._bulletin.text(topic), self._posts.get(topic)
+        message_id = post.message_id if post else None
+        answer = await self._send(topic, text, message_id)
+        if answer.message_id:
+            self._posts[topic] = Post(answer.message_id, text)
+            save_post(self._swarm.store, self._chat, topic, self._posts[topic])
+            return answer
+        answer.gone = answer.gone and self._posts.pop(topic, None) is not None
+        self.mark([topic])
+        return answer
+
+    async def _send(self, topic: str, text: str, message_id: str | None) -> Answer:
+        header, vendor = self._swarm.header, self._vendor
+        name = f"{header.created_at} {self._chat} {topic} {text}"
+        request = vendor.request(text, message_id, name)
+        try:
+            url = URL(self._channel.base_url or vendor.base_url) / request.path
+            async with self._http.session.request(
+                request.method,
+                url,
+                json=request.body,
+                headers=request.headers,
+                proxy=proxy_for(url, self._http.environ),
+                ssl=self._http.tls if url.scheme == "https" else True,
+                allow_redirects=False,  # They would carry the token wherever the server says.
+                timeout=aiohttp.ClientTimeout(REQUEST_SECONDS),
+            ) as response:
+                raw = await response.read()
+        except TimeoutError:
+            return Answer(error=f"no reply in {REQUEST_SECONDS} s")
+        except (aiohttp.ClientError, ModelError, ValueError) as error:
+            return Answer(error=f"the connection failed: {error}")
+        return interpret(vendor, response.status, response.headers, raw, message_id)
+
+    def _tell(self, trouble: str) -> None:
+        told = tidy(f"channels.{self._name}: {trouble}", self._swarm.services.secrets)
+        self._swarm.notice(told, once=True)
