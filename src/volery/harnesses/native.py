@@ -14,7 +14,6 @@ from volery.records.messages import (
     Message,
     Stop,
     ToolMessage,
-    Usage,
     UserMessage,
 )
 
@@ -73,7 +72,8 @@ class _Conversation:
     async def _ask(self) -> AssistantMessage:
         send = partial(self._model.complete, self._request(), self._port.progress)
         reply = await self._port.request(send, self._probe)
-        self._say(reply.message, reply.usage)
+        self._said.append(reply.message)
+        self._port.record(Step((reply.message,), reply.usage, window=self._model.context_window))
         return reply.message
 
     async def _probe(self) -> Reply:
@@ -129,9 +129,9 @@ class _Conversation:
         wording = prompts.CALL_AGAIN if self._model.calls_tools else prompts.REPLY_AGAIN
         return wording.format(reason=reason)
 
-    def _say(self, message: Message, usage: Usage | None = None) -> None:
+    def _say(self, message: Message) -> None:
         self._said.append(message)
-        self._port.record(Step((message,), usage))
+        self._port.record(Step((message,)))
 
 
 def _flatten(steps: Sequence[Step]) -> list[Message]:

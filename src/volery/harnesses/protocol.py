@@ -35,6 +35,8 @@ class AttemptSpec(Record, kw_only=True):
     fast_mode: FastMode = False
     max_turns: int
     placement: str | None = None
+    account: str | None = None
+    """The declared account that pays, if one does."""
 
 
 class Port(Protocol):
@@ -44,7 +46,11 @@ class Port(Protocol):
         """Add to the transcript, and charge the usage. After a crash it comes back in `past`."""
 
     async def permit(self) -> None:
-        """Wait until all that was recorded is stored. Raises Paused if nothing more may start."""
+        """Wait until all that was recorded is stored. Raises Paused if nothing more may start.
+
+        This is the safe point: a handoff stops the attempt here, and may then run it again with
+        a user message and one more tool.
+        """
 
     async def request(self, send: Send, probe: Send) -> Reply:
         """Make one model request under `permit`, with the account's pacing and retries.

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from volery.records.base import Json, Record
+from volery.records.capacity import Refusal
+from volery.records.handoffs import Handoff
 from volery.records.messages import FastMode, Message, Thinking, Usage
 
 
@@ -110,12 +112,24 @@ class Child(Record):
     matched: int | None = None
     """The child of the reused swarm that answered the same call."""
     reused: bool = False
+    account: str | None = None
+    """The one that its latest attempt is on."""
+    refusals: tuple[Refusal, ...] = ()
+    """Each keeps it off that vendor's other accounts."""
 
 
 class Attempt(Record):
     number: int
     model: str
     started_at: float
+    account: str = ""
+    vendor: str = ""
+    prompt: str | None = None
+    """A successor's first message: the task and the packet."""
+    earlier_turns: int = 0
+    idle_handoffs: int = 0
+    """How many attempts in a row before it got nowhere."""
+    handoff: Handoff | None = None
 
 
 class Step(Record):
@@ -125,6 +139,8 @@ class Step(Record):
     usage: Usage | None = None
     state: Json = None
     """What the harness needs to go on from here. Nothing else reads it."""
+    window: int | None = None
+    """The context window of the model whose reply this is."""
 
 
 def swarm_of(run_id: str) -> str:

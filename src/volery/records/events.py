@@ -3,7 +3,9 @@
 from typing import TypeAlias
 
 from volery.records.base import Record
+from volery.records.capacity import Verdict
 from volery.records.children import Kind, Status
+from volery.records.handoffs import Reason
 from volery.records.messages import Usage
 from volery.records.swarms import SwarmStatus
 
@@ -73,6 +75,40 @@ class Changed(Happening):
     reason: str | None = None
 
 
+class Measured(Happening):
+    """An account's verdict has changed."""
+
+    account: str
+    verdict: Verdict
+    headroom_pct: float | None = None
+
+
+class HandedOff(Happening):
+    run_id: str
+    attempt: int
+    """The successor's number."""
+    reason: Reason
+    source: str
+    target: str
+    packet: str
+
+
+class Sleeping(Happening):
+    """Children wait for an account to reset."""
+
+    until: float
+    reason: str
+
+
+class Escalated(Happening):
+    """Something that only the operator can settle."""
+
+    id: str
+    """Unique in its swarm. A channel posts each id once."""
+    text: str
+
+
+_OfChild: TypeAlias = Spawned | Started | Parked | Spent | HandedOff | Ended
 Event: TypeAlias = (
-    Expected | Spawned | Started | Parked | Spent | Ended | Phase | Logged | Notice | Changed
+    _OfChild | Expected | Phase | Logged | Notice | Changed | Measured | Sleeping | Escalated
 )
