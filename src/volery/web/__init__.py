@@ -1,0 +1,1 @@
+"""The server: the Control UI, its JSON API, and the swarms that run detached."""

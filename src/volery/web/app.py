@@ -1,0 +1,40 @@
+"""Everything that the server answers over HTTP."""
+
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from volery.gateway.gateway import Gateway
+from volery.records.errors import VoleryError
+from volery.records.swarms import Grant
+from volery.web.guard import Guard
+from volery.web.replies import explain
+from volery.web.settings import SettingsApi
+from volery.web.swarms import SwarmsApi
+
+MAX_REQUEST_BYTES = 1 << 20
+STATIC = Path(__file__).with_name("static")
+
+
+def build_app(gateway: Gateway, grant: Grant, token: str) -> ASGIApp:
+    api = [*SwarmsApi(gateway, grant).routes(), *SettingsApi(gateway.environ, grant).routes()]
+    app = Starlette(
+        routes=[
+            Route("/", _page),
+            Mount("/static", StaticFiles(directory=STATIC)),
+            Mount("/api", routes=api),
+        ],
+        exception_handlers={VoleryError: explain, HTTPException: explain},
+        max_body_size=MAX_REQUEST_BYTES,
+    )
+    return Guard(app, token)
+
+
+async def _page(_: Request) -> FileResponse:
+    return FileResponse(STATIC / "index.html")

@@ -1,0 +1,125 @@
+"""The swarms that a server drives."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractAsyncContextManager
+
+import msgspec
+
+from volery.gateway.gateway import Gateway, new_header
+from volery.gateway.owned import Owned
+from volery.records.base import Json
+from volery.records.errors import UsageError, VoleryError
+from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
+from volery.web.seat import Declined, Errand, Resume, Running, Say
+
+SHUTDOWN = "The server shut down. The next one goes on with it."
+_NAME_LENGTH = 80
+_log = logging.getLogger(__name__)
+
+
+class Hosting:
+    def __init__(self, gateway: Gateway, url: str) -> None:
+        self._gateway, self._url = gateway, url
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._owned: dict[str, Owned] = {}
+        self._is_leaving = False
+
+    async def answer(self, request: Json) -> AsyncGenerator[Json]:
+        """The seat's socket."""
+        if request == {"do": "follow"}:  # a standby, which waits for this server to hang up
+            await asyncio.Future()
+        try:
+            errand = msgspec.convert(request, Errand)
+            swarm_id = await (self._say(errand) if type(errand) is Say else self._resume(errand))
+            yield Running(swarm_id, f"{self._url}/#/swarms/{swarm_id}")
+        except VoleryError as error:
+            yield Declined(str(error))
+
+    async def adopt(self) -> None:
+        """Go on with what a server owned when it died or shut down."""
+        summaries, _ = await asyncio.to_thread(self._gateway.archive.listing)
+        for summary in summaries:
+            try:
+                was_cut = summary.status is SwarmStatus.INTERRUPTED or summary.error == SHUTDOWN
+                if was_cut and self._header(summary.id).served:
+                    await self._resume(Resume(summary.id, Grant()))
+                    _log.info("Resumed %s.", summary.id)
+            except VoleryError as error:
+                _log.error("Cannot resume %s: %s", summary.id, error)
+
+    def interrupt(self) -> None:
+        self._is_leaving = True
+        for owned in self._owned.values():
+            owned.interrupt(SHUTDOWN)
+
+    async def aclose(self) -> None:
+        if not self._is_leaving:
+            self.interrupt()
+        while self._jobs:
+            await asyncio.wait(self._jobs)
+
+    async def _resume(self, errand: Resume) -> str:
+        header = self._header(errand.swarm_id)
+        if header.halt and header.halt.is_final:
+            raise UsageError(f"{header.id} has ended, as {header.status}.")
+        if header.kind is SwarmKind.LIBRARY:
+            raise UsageError(f"A Python program began {header.id}. Run that program again.")
+        if header.id not in self._owned or self._owned[header.id].swarm.halt:
+            await self._host(self._gateway.reopen(header.id, errand.grant))
+        return header.id
+
+    async def _say(self, errand: Say) -> str:
+        if errand.swarm_id is None:
+            name = " ".join(errand.prompt.split())[:_NAME_LENGTH]
+            header = new_header(None, SwarmKind.ASK, name, errand.grant)
+            owning = self._gateway.create(header)
+        else:
+            header = self._header(errand.swarm_id)
+            if header.kind is not SwarmKind.ASK or not header.status.finished:
+                raise UsageError(f"{header.id} is not a parent session that has answered.")
+            owning = self._gateway.reopen(header.id)
+        await self._host(owning, lambda owned: owned.begin_turn(errand.prompt))
+        return header.id
+
+    def _header(self, swarm_id: str) -> Header:
+        with self._gateway.archive.open(swarm_id) as reader:
+            return reader.header()
+
+    async def _host(
+        self,
+        owning: AbstractAsyncContextManager[Owned],
+        begin: Callable[[Owned], None] = lambda _: None,
+    ) -> None:
+        """Returns once the swarm is stored as running, and raises what kept it from that."""
+        started = asyncio.get_running_loop().create_future()
+
+        async def drive() -> None:
+            try:
+                async with owning as owned:
+                    owned.swarm.header.served = True
+                    owned.swarm.store.save_header(owned.swarm.header)
+                    begin(owned)
+                    await owned.swarm.store.latest.wait()
+                    started.set_result(None)
+                    await self._drive(owned)
+            except Exception as error:
+                if started.done():
+                    _log.error("%s", error, exc_info=not isinstance(error, VoleryError))
+                else:
+                    started.set_exception(error)
+
+        job = asyncio.create_task(drive())
+        self._jobs.add(job)
+        job.add_done_callback(self._jobs.discard)
+        await asyncio.shield(started)
+
+    async def _drive(self, owned: Owned) -> None:
+        self._owned[owned.swarm.id] = owned
+        try:
+            if self._is_leaving:
+                owned.interrupt(SHUTDOWN)
+            await owned.drive()
+        finally:
+            del self._owned[owned.swarm.id]
