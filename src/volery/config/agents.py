@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -140,17 +140,16 @@ Limits = TypeVar("Limits", SwarmLimits, CodeLimits)
 def _stack(kind: type[Feature], *layers: Feature | bool | None) -> Feature:
     merged = kind()
     for layer in layers:
-        merged = overlay(merged, layer if isinstance(layer, kind) else kind(enabled=layer))
+        if layer is not None:
+            merged = overlay(merged, kind(enabled=layer) if isinstance(layer, bool) else layer)
     return merged
 
 
 def _clamp(defaults: Limits, chosen: SwarmSettings | CodeModeSettings) -> Limits:
     values = {field.name: getattr(chosen, field.name) for field in fields(defaults)}
-    return replace(
-        defaults,
-        **{
-            name: min(value, _CEILINGS.get(name, value))
-            for name, value in values.items()
-            if value is not None
-        },
-    )
+    clamped: dict[str, Any] = {
+        name: min(value, _CEILINGS.get(name, value))
+        for name, value in values.items()
+        if value is not None
+    }
+    return replace(defaults, **clamped)

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 
 import msgspec
 
@@ -81,30 +82,47 @@ class Archive:
         with suppress(OSError):
             folder.listing.write_bytes(msgspec.json.encode(_brief(summary)))
 
-    def prunable(self, days: float) -> list[str]:
-        cutoff = time.time() - days * 86_400
+    def finished_before(self, seconds_ago: float) -> list[str]:
+        cutoff = time.time() - seconds_ago
         return [
             summary.id
             for summary in self.listing()[0]
             if summary.status.finished and (summary.halted_at or 0) <= cutoff
         ]
 
+    def reason_to_keep(self, swarm_id: str) -> str | None:
+        with self.open(swarm_id) as reader:
+            if not reader.header().is_final:
+                return f"it is unfinished. To give it up: volery stop {swarm_id}"
+        work = self.home.swarm(swarm_id).work
+        if left := next(chain(work.glob("*/.git"), work.glob("*.leftovers-*/*")), None):
+            return f"{left.parent} holds files that are on no branch. Move or delete that folder."
+        return None
+
     async def delete(self, swarm_id: str) -> bool:
-        """False if it is in use again, or holds work that is on no branch."""
-        folder = self.home.swarm(swarm_id)
+        """False if it is in use, or there is a reason to keep it."""
+        folder = self.require(swarm_id)
         lock = OwnerLock(folder.owner_lock)
         if not await lock.acquire():
             return False
         try:
-            with self.open(swarm_id) as reader:
-                halt = reader.header().halt
-            if not halt or not halt.status.finished or any(folder.work.glob("*/.git")):
+            if self.reason_to_keep(swarm_id):
                 return False
             folder.database.unlink()  # first, so that a half-deleted swarm is no swarm
             shutil.rmtree(folder.path)
             return True
         finally:
             lock.release()
+
+    def borrowers(self) -> dict[str, str]:
+        """For each swarm whose results an unfinished one reuses, the id of that one."""
+        found = {}
+        for swarm_id in self.ids():
+            with suppress(UsageError, StoreError), self.open(swarm_id) as reader:
+                header = reader.header()
+                if header.reuse and not header.is_final:
+                    found[header.reuse] = swarm_id
+        return found
 
     def _listed(self, swarm_id: str) -> Summary:
         try:

@@ -1,6 +1,7 @@
 """Takes ownership of swarms, and wires each to its models, tools and store."""
 
 import secrets
+import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -52,12 +53,11 @@ class Gateway:
     async def create(self, header: Header) -> AsyncIterator[Owned]:
         """What the caller begins before its first await is stored along with the header."""
         folder = self.home.swarm(header.id)
-        here = Grant(workspace=str(Path.cwd()), config=self.environ.get("VOLERY_CONFIG") or None)
-        header.grant = _anchored(overlay(here, header.grant))
+        header.grant = self._from_here(header.grant)
         async with AsyncExitStack() as stack:
             if header.reuse:
                 self.archive.require(header.reuse)
-            services = self._services(stack, header, folder)
+            services = self._services(stack, header.grant, folder)
             self.home.make(folder.path)
             await self._lock(stack, header.id)
             self._vacate(header.id)
@@ -77,11 +77,18 @@ class Gateway:
             if header.halted_at:
                 header.paused_seconds += time.time() - header.halted_at
             header.halt = header.halted_at = None
-            services = self._services(stack, header, folder, checked=not to_stop)
+            services = self._services(stack, header.grant, folder, checked=not to_stop)
             await services.context.supervisor.wait_for_orphans()
             if not to_stop:
                 await self._connect_mcp_servers(stack, services)
             yield await self._own(stack, header, services)
+
+    @asynccontextmanager
+    async def rehearse(self, grant: Grant) -> AsyncIterator[Services]:
+        """What a new swarm would be given, with nothing stored."""
+        async with AsyncExitStack() as stack:
+            folder = SwarmFolder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            yield self._services(stack, self._from_here(grant), folder)
 
     async def stop(self, swarm_id: str) -> None:
         """Whoever owns it. Returns once nothing of it runs."""
@@ -89,10 +96,14 @@ class Gateway:
         if await ask_owner(folder, {"do": "stop"}):
             await until_released(folder)
         with self.archive.open(swarm_id) as reader:
-            halt = reader.header().halt
-        if not halt or not halt.is_final:
+            is_final = reader.header().is_final
+        if not is_final:
             async with self.reopen(swarm_id, to_stop=True) as owned:
                 owned.stop()
+
+    def _from_here(self, grant: Grant) -> Grant:
+        here = Grant(workspace=str(Path.cwd()), config=self.environ.get("VOLERY_CONFIG") or None)
+        return _anchored(overlay(here, grant))
 
     async def _lock(self, stack: AsyncExitStack, swarm_id: str) -> None:
         lock = OwnerLock(self.home.swarm(swarm_id).owner_lock)
@@ -119,9 +130,8 @@ class Gateway:
             file.unlink()
 
     def _services(
-        self, stack: AsyncExitStack, header: Header, folder: SwarmFolder, *, checked: bool = True
+        self, stack: AsyncExitStack, grant: Grant, folder: SwarmFolder, *, checked: bool = True
     ) -> Services:
-        grant = header.grant
         workspace = Path(grant.workspace or "")
         config = Path(grant.config) if grant.config else None
         settings = load_settings(config, self.environ)

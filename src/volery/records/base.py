@@ -12,6 +12,10 @@ class Record(msgspec.Struct, rename="camel", omit_defaults=True):
     """Stored and sent with camelCase keys. A field that is added later needs a default."""
 
 
+class FrozenRecord(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
+    pass
+
+
 def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 

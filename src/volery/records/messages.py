@@ -3,13 +3,13 @@
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
-from volery.records.base import Json, Record
+from volery.records.base import FrozenRecord, Json, Record
 
 Thinking: TypeAlias = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 FastMode: TypeAlias = bool | Literal["auto"]
 
 
-class Usage(Record, frozen=True, omit_defaults=False):
+class Usage(FrozenRecord, frozen=True, omit_defaults=False):
     input_tokens: int = 0
     """With cached tokens, read or written."""
     output_tokens: int = 0

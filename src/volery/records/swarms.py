@@ -90,6 +90,10 @@ class Header(Record, kw_only=True):
     def status(self) -> SwarmStatus:
         return self.halt.status if self.halt else SwarmStatus.RUNNING
 
+    @property
+    def is_final(self) -> bool:
+        return bool(self.halt and self.halt.is_final)
+
 
 class Failure(Record, omit_defaults=False):
     run_id: str

@@ -42,7 +42,8 @@ class SwarmReader:
     def summary(self) -> Summary:
         """Without the value, which may be large."""
         header = self.header()
-        counted = dict(self.db.rows("SELECT status, count(*) FROM children GROUP BY status"))
+        by_status = "SELECT status, count(*) FROM children GROUP BY status"
+        counted: dict[str, int] = dict(self.db.rows(by_status))
         failed = self._children("status IN ('failed', 'killed', 'timeout')")
         branches = "SELECT DISTINCT branch FROM children WHERE branch IS NOT NULL"
         return Summary(

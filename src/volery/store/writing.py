@@ -28,7 +28,8 @@ class Store(Writer):
 
     def save_header(self, header: Header) -> None:
         self.write(
-            "INSERT INTO swarm (rowid, record) VALUES (1, ?1) ON CONFLICT DO UPDATE SET record = ?1",
+            "INSERT INTO swarm (rowid, record) VALUES (1, ?1) "
+            "ON CONFLICT DO UPDATE SET record = ?1",
             encode(header),
         )
 

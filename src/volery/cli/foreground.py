@@ -1,0 +1,47 @@
+"""Drives a swarm while its operator watches."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
+
+from volery.cli.progress import Lines, showing
+from volery.cli.terminal import say
+from volery.gateway.owned import Owned
+from volery.records.base import Json, to_json
+from volery.records.swarms import SwarmKind
+
+_PAUSING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+async def drive(
+    owning: AbstractAsyncContextManager[Owned], begin: Callable[[Owned], None] = lambda _: None
+) -> None:
+    """Returns once the swarm has halted, and all of it is stored."""
+    # The view outlasts the ownership, so that it shows the last replies of a pause.
+    async with AsyncExitStack() as viewing, owning as owned:
+        swarm, loop = owned.swarm, asyncio.get_running_loop()
+        begin(owned)
+        view = await viewing.enter_async_context(showing(e for _, e in swarm.store.read.events()))
+        swarm.watchers.append(view.hear)
+        swarm.store.after_commit(partial(view.write, f"Swarm {swarm.id}"))
+        if swarm.header.kind is SwarmKind.ASK and sys.stdin.isatty() and sys.stderr.isatty():
+            swarm.services.approver = partial(_approve, view)
+        for number in _PAUSING_SIGNALS:
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                loop.add_signal_handler(number, owned.interrupt, f"{number.name} paused it.")
+        await owned.drive()
+
+
+async def _approve(view: Lines, tool: str, params: dict[str, Json]) -> bool:
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    with view.hidden():
+        say(f"The parent wants to call {tool} {to_json(params)}\nAllow it once? [y/N]")
+        loop.add_reader(sys.stdin, typed.set)
+        try:
+            await typed.wait()
+        finally:
+            loop.remove_reader(sys.stdin)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,0 +1,90 @@
+"""A swarm's events on standard error: live dots on a terminal, and sparse lines anywhere else."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+
+from volery.cli.terminal import elapsed, one_line, say, spending
+from volery.records import events
+from volery.records.children import Status
+from volery.swarm.board import Board
+
+
+def tally(counts: Mapping[Status, int], waiting: int = 0) -> str:
+    counts = {**counts, Status.QUEUED: counts.get(Status.QUEUED, 0) + waiting}
+    order = sorted(Status, key=lambda status: not status.ended)
+    return ", ".join(f"{counts[s]:,} {s}" for s in order if counts.get(s)) or "no children"
+
+
+class Lines:
+    """For a log file."""
+
+    frame_seconds: float = 10
+
+    def __init__(self, past: Iterable[events.Event]) -> None:
+        self.board = Board()
+        self._began = time.monotonic()
+        self._last_tally = ""
+        for event in past:
+            self.board.apply(event)
+
+    def hear(self, event: events.Event) -> None:
+        self.board.apply(event)
+        if line := self.line_for(event):
+            self.write(line)
+
+    def line_for(self, event: events.Event) -> str | None:
+        match event:
+            case events.Phase():
+                return f"== {one_line(event.title)}"
+            case events.Logged() | events.Notice():
+                return event.text
+        return None
+
+    def write(self, line: str) -> None:
+        say(line)
+
+    def standing(self) -> str:
+        board = self.board
+        return f"{tally(board.counts, board.waiting)} · {spending(board.usage)}"
+
+    def clock(self) -> str:
+        return elapsed(time.monotonic() - self._began)
+
+    def frame(self) -> None:
+        if (standing := self.standing()) != self._last_tally:
+            self._last_tally = standing
+            say(f"{standing} · {self.clock()}")
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """While the terminal is used for something else."""
+        yield
+
+    def close(self) -> None:
+        pass
+
+
+@asynccontextmanager
+async def showing(past: Iterable[events.Event] = ()) -> AsyncIterator[Lines]:
+    """Feed new events to its `hear`."""
+    kind: Callable[[Iterable[events.Event]], Lines] = Lines
+    if sys.stderr.isatty():
+        from volery.cli.dots import Dots
+
+        kind = Dots
+    view = kind(past)
+
+    async def animate() -> None:
+        while True:
+            await asyncio.sleep(view.frame_seconds)
+            view.frame()
+
+    animation = asyncio.create_task(animate())
+    try:
+        yield view
+    finally:
+        animation.cancel()
+        view.close()
