@@ -40,6 +40,8 @@ class Bulletin:
                 return [_ESCALATION + event.id]
             case events.Changed():
                 self._change = event
+                for board in self._boards.values():
+                    board.apply(event)
                 return self.topics()
             case events.Spawned() if event.kind is not Kind.PARENT:
                 also = [_GROUP + self._newest] if self._group_of else []
@@ -71,7 +73,7 @@ class Bulletin:
     def _status(self, group: str) -> Iterator[str]:
         board, change = self._boards[group], self._change
         counts = board.counts.copy()
-        counts[Status.QUEUED] += 0 if change.status.finished else board.waiting
+        counts[Status.QUEUED] += board.waiting
         # A group that is over keeps its text, or each pause would edit every old message.
         is_over = group != self._newest and not counts[Status.QUEUED] + counts[Status.RUNNING]
         yield f"Swarm {self._header.id}: {'group ended' if is_over else change.status}"

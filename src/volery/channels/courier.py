@@ -9,6 +9,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from itertools import chain
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from volery.channels.bulletin import Bulletin
@@ -151,7 +152,7 @@ class Courier:
                 raw = await response.read()
         except TimeoutError:
             return Answer(error=f"no reply in {REQUEST_SECONDS} s")
-        except (aiohttp.ClientError, ModelError, ValueError) as error:
+        except (aiohttp.ClientError, HttpProcessingError, ModelError, ValueError) as error:
             return Answer(error=f"the connection failed: {error}")
         return interpret(vendor, response.status, response.headers, raw, message_id)
 
