@@ -26,7 +26,12 @@ async def chats(volery):
         yield slack, telegram, discord
 
 
-async def test_200_children_give_one_message(volery, chats):
+async def test_200_children_give_one_message(volery, model, chats):
+    async def respond(request):
+        await until(lambda: all(chat.posts for chat in chats))  # so that edits must follow
+        return "ok"
+
+    model.respond = respond
     for chat in chats:
         chat.troubles.append(chat.limit)
     done = await asyncio.to_thread(volery.run, SCRIPT % 200, "--id", "s")
