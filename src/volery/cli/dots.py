@@ -1,5 +1,6 @@
 """Live dots by phase."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -33,7 +34,10 @@ class Dots(Lines):
         super().__init__(past)
         self._console = Console(stderr=True)
         self._live = Live(
-            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
         )
         self._live.start()
 

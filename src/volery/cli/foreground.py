@@ -8,10 +8,11 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 
 from volery.cli.progress import Lines, showing
-from volery.cli.terminal import say
+from volery.cli.terminal import print_value, say
+from volery.gateway.gateway import Gateway
 from volery.gateway.owned import Owned
 from volery.records.base import Json, to_json
-from volery.records.swarms import SwarmKind
+from volery.records.swarms import Header, SwarmKind
 
 _PAUSING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -24,6 +25,9 @@ async def drive(
     async with AsyncExitStack() as viewing, owning as owned:
         swarm, loop = owned.swarm, asyncio.get_running_loop()
         begin(owned)
+        if swarm.header.served:  # a person has taken it over, so no server resumes it unasked
+            swarm.header.served = False
+            swarm.store.save_header(swarm.header)
         view = await viewing.enter_async_context(showing(e for _, e in swarm.store.read.events()))
         swarm.watchers.append(view.hear)
         swarm.store.after_commit(partial(view.write, f"Swarm {swarm.id}"))
@@ -33,6 +37,21 @@ async def drive(
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 loop.add_signal_handler(number, owned.interrupt, f"{number.name} paused it.")
         await owned.drive()
+
+
+async def detach(
+    gateway: Gateway, header: Header, begin: Callable[[Owned], None], as_json: bool
+) -> int:
+    """Store a new swarm, and let a server run it."""
+    from volery.web.detach import hand_over
+
+    async with gateway.create(header) as owned:
+        begin(owned)
+        owned.swarm.pause("It waits for a server to take it.")
+    url = await hand_over(gateway, header.id)
+    print_value(gateway.archive.summary(header.id) if as_json else header.id)
+    say(f"A server runs it. Follow it with `volery watch {header.id}`, or at {url}")
+    return 0
 
 
 async def _approve(view: Lines, tool: str, params: dict[str, Json]) -> bool:

@@ -73,7 +73,10 @@ class Gateway:
             await self._lock(stack, swarm_id)
             with self.archive.open(swarm_id) as reader:
                 header = reader.header()
-            header.grant = _anchored(overlay(header.grant, flags or Grant()))
+            if flags and header.kind is SwarmKind.LIBRARY:  # a program states its whole grant
+                header.grant = self._from_here(flags)
+            elif flags:
+                header.grant = _anchored(overlay(header.grant, flags))
             if header.halted_at:
                 header.paused_seconds += time.time() - header.halted_at
             header.halt = header.halted_at = None
@@ -89,6 +92,13 @@ class Gateway:
         async with AsyncExitStack() as stack:
             folder = SwarmFolder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             yield self._services(stack, self._from_here(grant), folder)
+
+    async def equip(self, stack: AsyncExitStack, grant: Grant, folder: SwarmFolder) -> Services:
+        """The models, tools and policy of a worker, which owns no swarm."""
+        services = self._services(stack, self._from_here(grant), folder)
+        await services.context.supervisor.wait_for_orphans()
+        await self._connect_mcp_servers(stack, services)
+        return services
 
     async def stop(self, swarm_id: str) -> None:
         """Whoever owns it. Returns once nothing of it runs."""
@@ -159,7 +169,7 @@ class Gateway:
             tools={tool.spec.name: tool for tool in builtin_tools(settings.tools)},
             grants=grants,
             context=context,
-            secrets=runners.catalog.secrets(),
+            secrets=runners.catalog.secrets() | settings.channels.secrets(self.environ),
             exists=self.archive.has_child,
         )
 
@@ -182,6 +192,10 @@ class Gateway:
         await stack.enter_async_context(listening)
         folder.listing.unlink(missing_ok=True)
         owned = Owned(Swarm(header, store, services, reuse), self.home)
+        if services.settings.channels.configured:
+            from volery.channels import status_messages
+
+            await stack.enter_async_context(status_messages(owned.swarm, self.environ))
         store.save_header(header)
         owned.swarm.emit(Changed(SwarmStatus.RUNNING))
 

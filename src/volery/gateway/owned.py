@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from volery.host.paths import Home
 from volery.records.base import Json
@@ -16,6 +17,9 @@ from volery.scripts.code_mode import code_tools
 from volery.scripts.running import OPERATORS_OWN, Scripts
 from volery.swarm.delegation import delegation_tools
 from volery.swarm.swarm import Swarm
+
+if TYPE_CHECKING:
+    from volery.plans.conductor import Conductor
 
 GRACE_SECONDS = 2
 """How long an interrupted swarm waits for the replies that it has already paid for."""
@@ -32,6 +36,11 @@ class Owned:
         for tool in (*delegation_tools(swarm), *code_tools(swarm, self.scripts)):
             swarm.services.tools[tool.spec.name] = tool
         self._grace: asyncio.TimerHandle | None = None
+        self.plan: Conductor | None = None
+        if swarm.header.kind is SwarmKind.PLAN:
+            from volery.plans import conductor
+
+            self.plan = conductor.Conductor(swarm)
 
     def begin_script(self, program: Program) -> None:
         self.scripts.begin(OPERATORS_OWN, program, self.swarm.root)
@@ -60,6 +69,8 @@ class Owned:
                     self.finish(script.value, script.error)
                 case SwarmKind.ASK:
                     await self._finish_turn()
+                case SwarmKind.PLAN if self.plan:
+                    self.finish(await self.plan.conduct())
                 case _:
                     await self._drain()
                     self.finish()
@@ -116,6 +127,11 @@ class Owned:
                     await swarm.first_end([swarm.live[run_id]])
             case {"do": "peek", "runId": str(run_id)} if run_id in swarm.live:
                 yield "".join(swarm.live[run_id].streaming)
+                return
+            case {"do": "plan"} if self.plan:
+                from volery.gateway.plans import serve_request
+
+                yield await serve_request(self.plan, request)
                 return
             case {"do": "follow"}:
                 async for _ in self._changes():

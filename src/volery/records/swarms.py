@@ -8,6 +8,9 @@ from volery.records.base import Json, Record
 from volery.records.children import Status
 from volery.records.messages import Usage
 
+PLAN_GRANTS = ("merge", "push", "tag", "pr", "release")
+"""The words of `--allow` that mean something only to a plan."""
+
 
 class SwarmKind(StrEnum):
     SCRIPT = "script"

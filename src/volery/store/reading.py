@@ -113,7 +113,11 @@ class SwarmReader:
         return number or 0, order or 0
 
     def spawned_in(self, group_id: str) -> int:
-        sql = "SELECT count(*) FROM children WHERE group_id = ? AND NOT reused"
+        """Collectors alone, whose kind is the default and so is left out of the record."""
+        sql = (
+            "SELECT count(*) FROM children WHERE group_id = ? AND NOT reused "
+            "AND json_extract(CAST(record AS TEXT), '$.kind') IS NULL"
+        )
         return int(self.db.value(sql, group_id))
 
     def archived_groups(self, ended_before: float) -> set[str]:

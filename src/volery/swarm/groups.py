@@ -17,13 +17,19 @@ class Group:
         self.live = 0
         self.slots = asyncio.Semaphore(limits.max_concurrent)
         self._shrank = asyncio.Event()
+        self._halted = False
+
+    def halt(self) -> None:
+        """No child will leave now, so nobody should wait for one to."""
+        self._halted = True
+        self._shrank.set()
 
     def leave(self) -> None:
         self.live -= 1
         self._shrank.set()
 
     async def shrink_below(self, live: int) -> None:
-        while self.live >= live:
+        while self.live >= live and not self._halted:
             self._shrank.clear()
             await self._shrank.wait()
 

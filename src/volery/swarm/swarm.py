@@ -299,6 +299,8 @@ class Swarm:
     def _declare(self, halt: Halt) -> None:
         self.halt = halt
         self.halted.set()
+        for group in self._groups.values():
+            group.halt()
         for run in self.live.values():
             _wake(run)
 

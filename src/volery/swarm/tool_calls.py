@@ -3,12 +3,10 @@
 import asyncio
 import time
 
-import msgspec
 from msgspec.structs import replace
 
-from volery.records.base import Json, to_json
+from volery.records.base import Json
 from volery.records.effects import EffectRecord, ToolOutcome
-from volery.records.errors import ToolError
 from volery.records.suggest import nearest
 from volery.store.writing import Store
 from volery.swarm.admission import digest
@@ -17,17 +15,14 @@ from volery.swarm.services import Approver, Services
 from volery.swarm.toolbox import Toolbox
 from volery.tools.policy import grant_for
 from volery.tools.protocol import Effect, Tool, ToolContext
+from volery.tools.running import run_tool
 
 APPROVAL_REQUIRED = "approval_required"
-_SHORTEST_SECRET = 8
 
 
 class ToolCalls:
     def __init__(self, store: Store, services: Services, reuse: Reuse | None) -> None:
         self._store, self._services, self._reuse = store, services, reuse
-        self._secrets = [
-            to_json(secret)[1:-1] for secret in services.secrets if len(secret) >= _SHORTEST_SECRET
-        ]
         self.running: set[asyncio.Task[ToolOutcome]] = set()
         self.draining = False
         """A side effect runs on when its caller parks, so that its outcome is known."""
@@ -40,18 +35,11 @@ class ToolCalls:
         context: ToolContext,
         approver: Approver | None = None,
     ) -> ToolOutcome:
-        tool = box.tools.get(name)
-        if tool is None:
-            return _error(f'There is no tool "{name}".{nearest(name, box.tools)}', "unknown_tool")
-        if not isinstance(params, dict):
-            return _error(f"{name} takes one JSON object of arguments.", "invalid_arguments")
-        is_journaled = tool.effect not in (Effect.READ, Effect.ORCHESTRATE)
-        if is_journaled and (known := self._recall(tool, context.call_key)):
+        if known := await self._screen(box, name, params, context.call_key, approver):
             return known
-        if name not in box.allowed and not (approver and await approver(name, params)):
-            return self.deny(name)
-        if not is_journaled:
-            return await self._run(tool, params, context)
+        tool = box.tools[name]
+        if not _is_journaled(tool):
+            return await run_tool(tool, params, context, self._services.secrets)
         running = asyncio.create_task(self._run_once(tool, params, context))
         self.running.add(running)
         running.add_done_callback(self._forget)
@@ -63,6 +51,18 @@ class ToolCalls:
                 await asyncio.wait([running])
             raise
 
+    async def begin(self, box: Toolbox, name: str, params: Json, key: str) -> ToolOutcome | None:
+        """For a call that runs on another machine. None once it is on record and may start."""
+        known = await self._screen(box, name, params, key, None)
+        if known is None and _is_journaled(box.tools[name]):
+            self._store.save_effect(EffectRecord(key, name, time.time()))
+            await self._store.latest.wait()
+        return known
+
+    def end(self, key: str, outcome: ToolOutcome) -> None:
+        if effect := self._store.read.effect(key):
+            self._store.save_effect(replace(effect, outcome=outcome, ended_at=time.time()))
+
     def deny(self, name: str) -> ToolOutcome:
         word = grant_for(self._services.tools[name])
         self._store.count_denial(name, word)
@@ -70,6 +70,21 @@ class ToolCalls:
             f"{name} did not run: it needs the operator's approval (--allow {word}).",
             APPROVAL_REQUIRED,
         )
+
+    async def _screen(
+        self, box: Toolbox, name: str, params: Json, key: str, approver: Approver | None
+    ) -> ToolOutcome | None:
+        """The outcome of a call that is not to run."""
+        tool = box.tools.get(name)
+        if tool is None:
+            return _error(f'There is no tool "{name}".{nearest(name, box.tools)}', "unknown_tool")
+        if not isinstance(params, dict):
+            return _error(f"{name} takes one JSON object of arguments.", "invalid_arguments")
+        if _is_journaled(tool) and (known := self._recall(tool, key)):
+            return known
+        if name not in box.allowed and not (approver and await approver(name, params)):
+            return self.deny(name)
+        return None
 
     def _recall(self, tool: Tool, key: str) -> ToolOutcome | None:
         effect = self._store.read.effect(key)
@@ -93,31 +108,19 @@ class ToolCalls:
                     return earlier.outcome
         self._store.save_effect(effect)
         await self._store.latest.wait()
-        effect.outcome = await self._run(tool, params, context)
+        effect.outcome = await run_tool(tool, params, context, self._services.secrets)
         effect.ended_at = time.time()
         self._store.save_effect(effect)
         return effect.outcome
-
-    async def _run(self, tool: Tool, params: Json, context: ToolContext) -> ToolOutcome:
-        try:
-            result = await tool.run(params, context)
-        except ToolError as error:
-            return self._scrub(_error(str(error), error.code))
-        if context.for_model:
-            return self._scrub(ToolOutcome(text=result.for_model(), files=result.files))
-        return self._scrub(ToolOutcome(result.value, files=result.files))
-
-    def _scrub(self, outcome: ToolOutcome) -> ToolOutcome:
-        """A file or a command may hold one of Volery's own keys."""
-        clean = original = to_json(outcome)
-        for secret in self._secrets:
-            clean = clean.replace(secret, "[redacted]")
-        return outcome if clean == original else msgspec.json.decode(clean, type=ToolOutcome)
 
     def _forget(self, task: asyncio.Task[ToolOutcome]) -> None:
         self.running.discard(task)
         if not task.cancelled():
             task.exception()  # its caller may be gone, and a failed store is reported once
+
+
+def _is_journaled(tool: Tool) -> bool:
+    return tool.effect not in (Effect.READ, Effect.ORCHESTRATE)
 
 
 def _error(message: str, code: str) -> ToolOutcome:

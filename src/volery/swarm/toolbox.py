@@ -19,7 +19,8 @@ class Toolbox:
         permissions = {
             name: permission(tool, agent.policy, grants)
             for name, tool in tools.items()
-            if (narrowed is None or name in narrowed) and _is_switched_on(tool, agent, is_leaf)
+            if (not tool.given if narrowed is None else name in narrowed)
+            and _is_switched_on(tool, agent, is_leaf)
         }
         self.tools = {name: tools[name] for name, rule in permissions.items() if rule != "deny"}
         self.allowed = frozenset(name for name, rule in permissions.items() if rule == "allow")
@@ -27,7 +28,7 @@ class Toolbox:
 
 
 def _is_switched_on(tool: Tool, agent: Agent, is_leaf: bool) -> bool:
-    if tool.effect is not Effect.ORCHESTRATE:
+    if tool.effect is not Effect.ORCHESTRATE or tool.for_leaves:
         return True
     code = agent.code.enabled
     gates = {"agents_wait": agent.swarm.enabled, "exec": code, "wait": code}

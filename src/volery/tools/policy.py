@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from volery.config.schema import Permission
 from volery.records.errors import UsageError
+from volery.records.swarms import PLAN_GRANTS
 from volery.tools.protocol import Effect, Tool
 
 GRANTABLE_EFFECTS = (Effect.WRITE, Effect.SHELL, Effect.NETWORK)
@@ -18,7 +19,7 @@ def permission(tool: Tool, policy: Mapping[str, Permission], grants: frozenset[s
     matching = [key for key in policy if fnmatchcase(name, key.lower())]
     if any(policy[key] == "deny" for key in matching):
         return "deny"
-    if name in grants or grant_for(tool) in grants:
+    if tool.given or name in grants or grant_for(tool) in grants:
         return "allow"
     if matching:
         return policy[max(matching, key=lambda key: (key.lower() == name, len(key)))]
@@ -31,7 +32,7 @@ def grant_for(tool: Tool) -> str:
         return tool.effect.value
     server = (tool.server or "").lower()
     # Granting `shell` must not also grant a server that happens to be called so.
-    taken = server in (*GRANTABLE_EFFECTS, *BUILTIN_NAMES)
+    taken = server in (*GRANTABLE_EFFECTS, *BUILTIN_NAMES, *PLAN_GRANTS)
     return server if server and not taken else tool.spec.name.lower()
 
 
@@ -42,7 +43,7 @@ def check_grants(words: Iterable[str], mcp_server_names: Iterable[str]) -> froze
     prefixes = tuple(mcp_prefix(server).lower() for server in servers)
     grants = frozenset(word.strip().lower() for word in ",".join(words).split(",")) - {""}
     for word in sorted(grants):
-        if word not in known and not word.startswith(prefixes):
+        if word not in (*known, *PLAN_GRANTS) and not word.startswith(prefixes):
             nearest = get_close_matches(word, known, n=1)
             hint = f"Did you mean '{nearest[0]}'?" if nearest else f"It takes {', '.join(known)}."
             raise UsageError(f"--allow does not know '{word}'. {hint}")

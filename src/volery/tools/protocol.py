@@ -73,3 +73,7 @@ class Tool:
     """Checks its own arguments, and raises ToolError for whatever the caller should hear of."""
     server: str | None = None
     """The MCP server that offers it, if one does."""
+    given: bool = False
+    """The operator's program gave it: it needs no grant, and goes only to a child that names it."""
+    for_leaves: bool = False
+    """It orchestrates without spawning, so a session at the depth limit gets it too."""

@@ -1,12 +1,14 @@
+from functools import partial
 from pathlib import Path
 
 import click
 
 from volery.cli.closing import conclude
-from volery.cli.foreground import drive
+from volery.cli.foreground import detach, drive
 from volery.cli.launch import with_gateway
 from volery.cli.options import COUNT, grant_options, id_option, json_option
 from volery.gateway.gateway import Gateway, new_header
+from volery.gateway.owned import Owned
 from volery.records.base import to_json
 from volery.records.errors import UsageError
 from volery.records.swarms import Delivery, Grant, SwarmKind
@@ -19,6 +21,7 @@ from volery.scripts.programs import read_program
 @click.option("--limit", type=COUNT, metavar="N", help="Try only the first rows of --args.")
 @click.option("--out", type=Path, metavar="FILE", help="Write the value to .json, .jsonl or .csv.")
 @click.option("--reuse", metavar="ID", help="Take the results that this swarm finished.")
+@click.option("--detach", "detached", is_flag=True, help="Hand it to `volery serve`.")
 @id_option
 @grant_options
 @json_option
@@ -30,6 +33,7 @@ async def command(
     limit: int | None,
     out: Path | None,
     reuse: str | None,
+    detached: bool,
     swarm_id: str | None,
     grant: Grant,
     as_json: bool,
@@ -44,7 +48,10 @@ async def command(
 
         check_out(out.expanduser())
         header.delivery.out = str(out.expanduser().absolute())
-    await drive(gateway.create(header), lambda owned: owned.begin_script(program))
+    begin = partial(Owned.begin_script, program=program)
+    if detached:
+        return await detach(gateway, header, begin, as_json)
+    await drive(gateway.create(header), begin)
     return conclude(gateway.archive, header.id, as_json)
 
 
