@@ -1,6 +1,7 @@
 """The tools through which a model runs a script of its own."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from volery.records.errors import ToolError
 from volery.records.scripts import Language, Program, Script
 from volery.scripts.programs import MAX_SOURCE_BYTES
 from volery.scripts.running import Scripts
+from volery.scripts.subagents import SUBAGENTS, manage, script_id, status_of
 from volery.swarm.delegation import Seconds, caller, foreign_workspace
 from volery.swarm.swarm import Swarm
 from volery.tools.define import Arguments, define, shown
@@ -37,14 +39,20 @@ class Wait(Arguments):
     timeout_seconds: Seconds = CLIENT_PATIENCE
 
 
+_TEACHING = Path(__file__).with_name("exec.md").read_text().strip()
+EXEC = partial(define, "exec", _TEACHING, Effect.ORCHESTRATE, Exec)
+WAIT = partial(
+    define,
+    "wait",
+    'Go on waiting for a script whose status was "waiting".',
+    Effect.ORCHESTRATE,
+    Wait,
+)
+
+
 def code_tools(swarm: Swarm, scripts: Scripts) -> list[Tool]:
     tools = _CodeMode(swarm, scripts)
-    teaching = Path(__file__).with_name("exec.md").read_text().strip()
-    wait = 'Go on waiting for a script whose status was "waiting".'
-    return [
-        define("exec", teaching, Effect.ORCHESTRATE, Exec, tools.exec),
-        define("wait", wait, Effect.ORCHESTRATE, Wait, tools.wait),
-    ]
+    return [EXEC(tools.exec), WAIT(tools.wait), SUBAGENTS(partial(manage, swarm, scripts))]
 
 
 class _CodeMode:
@@ -65,7 +73,7 @@ class _CodeMode:
 
     async def wait(self, asked: Wait, context: ToolContext) -> ToolResult:
         for script in self._scripts.by_origin.values():
-            if self._run_id(script) == asked.run_id:
+            if script_id(self._swarm, script) == asked.run_id:
                 if context.session_key not in self._swarm.lineage(script.owner_key):
                     raise ToolError(f"{asked.run_id} is another session's script.", "not_owner")
                 return await self._report(script, asked.timeout_seconds, context)
@@ -77,23 +85,20 @@ class _CodeMode:
         seconds = None if context.run_id else min(patience, agent.swarm.wait_timeout_seconds_max)
         await self._scripts.wait(script, seconds)
         most = agent.code.max_output_bytes
+        report: dict[str, Json] = {"status": status_of(script)}
         if not script.ended:
             await self._swarm.store.latest.wait()
-            return ToolResult({"status": "waiting", "runId": self._run_id(script)})
+            return ToolResult(report | {"runId": script_id(self._swarm, script)})
         if script.error is not None:
-            return ToolResult({"status": "failed", "error": _head(script.error.encode(), most)})
+            return ToolResult(report | {"error": _head(script.error.encode(), most)})
         value = bytes(script.value)
-        report: dict[str, Json] = {"status": "completed"}
         if len(value) <= most:
             return ToolResult(report | {"value": msgspec.json.decode(value)})
         note = (
             f"These are the first {most:,} of {len(value):,} bytes (tools.codeMode.maxOutputBytes)."
-            f" `volery show {self._run_id(script)}` prints all of it."
+            f" `volery show {script_id(self._swarm, script)}` prints all of it."
         )
         return ToolResult(report | {"value": _head(value, most), "truncated": note})
-
-    def _run_id(self, script: Script) -> str:
-        return f"{self._swarm.id}.s{script.number}"
 
 
 def _head(text: bytes, size: int) -> str:

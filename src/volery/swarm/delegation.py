@@ -1,23 +1,26 @@
-"""The tools through which a session spawns children, waits for them and ends them."""
+"""The tools through which a session spawns children and waits for them."""
 
 import asyncio
-import time
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Annotated, Literal, get_args
+from functools import partial
+from typing import Annotated, get_args
 
 import msgspec
 
 from volery.records.base import Json
 from volery.records.children import Child, Kind, Session, Task
-from volery.records.errors import Refused, ToolError
+from volery.records.errors import Paused, Refused
 from volery.records.messages import FastMode, Thinking
+from volery.swarm.ownership import look_up
 from volery.swarm.reports import completion
+from volery.swarm.runs import Run
 from volery.swarm.swarm import Swarm
-from volery.tools.define import Arguments, Count, define, shown
+from volery.tools.define import Arguments, define, shown
 from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
 
 MAX_IDS = 1_000
-Seconds = Annotated[float, msgspec.Meta(ge=0), shown(type="number")]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9), shown(type="number")]
 Ids = Annotated[
     list[str],
     msgspec.Meta(min_length=1, max_length=MAX_IDS),
@@ -37,7 +40,7 @@ class Spawn(Arguments):
     agent_id: str = ""
     model: str = ""
     thinking: Annotated[Thinking | None, shown(type="string", enum=get_args(Thinking))] = None
-    run_timeout_seconds: Count = 0
+    run_timeout_seconds: Seconds = 0
     placement: str = ""
 
 
@@ -46,24 +49,32 @@ class Wait(Arguments):
     timeout_seconds: Seconds = 30
 
 
-class Manage(Arguments):
-    action: Annotated[Literal["list", "kill"], shown(type="string", enum=["list", "kill"])]
-    run_id: str = ""
+SESSIONS_SPAWN = partial(
+    define,
+    "sessions_spawn",
+    "Start a child agent that sees only `task`; returns its runId at once. With collect: true, "
+    "get its result from agents_wait. Otherwise it comes to you as a message.",
+    Effect.ORCHESTRATE,
+    Spawn,
+)
+AGENTS_WAIT = partial(
+    define,
+    "agents_wait",
+    "Wait until any of these runIds is complete. Ask again for those still pending.",
+    Effect.ORCHESTRATE,
+    Wait,
+)
 
 
 def delegation_tools(swarm: Swarm) -> list[Tool]:
-    tools, effect = _Delegation(swarm), Effect.ORCHESTRATE
-    spawn = (
-        "Start a child agent that sees only `task`; returns its runId at once. With collect: true, "
-        "get its result from agents_wait. Otherwise it comes to you as a message."
-    )
-    wait = "Wait until any of these runIds is complete. Ask again for those still pending."
-    manage = "List your children, or kill the one named by runId (`all` for every one)."
-    return [
-        define("sessions_spawn", spawn, effect, Spawn, tools.spawn),
-        define("agents_wait", wait, effect, Wait, tools.wait),
-        define("subagents", manage, effect, Manage, tools.manage),
-    ]
+    tools = _Delegation(swarm)
+    return [SESSIONS_SPAWN(tools.spawn), AGENTS_WAIT(tools.wait)]
+
+
+async def until_ended(killed: Collection[Run]) -> None:
+    """Unlike `Swarm.first_end`, this also works while the swarm is halted."""
+    while jobs := [run.job for run in killed if run.job]:
+        await asyncio.wait(jobs)
 
 
 def caller(swarm: Swarm, context: ToolContext) -> Session:
@@ -139,15 +150,14 @@ class _Delegation:
 
     async def wait(self, asked: Wait, context: ToolContext) -> ToolResult:
         swarm = self._swarm
-        found = self._look_up(asked.ids, context.session_key)
+        found = look_up(swarm, asked.ids, context)
         children = [child for child in found.values() if isinstance(child, Child)]
         if children and all(child.run_id in swarm.live for child in children):
             limits = swarm.agent_of(caller(swarm, context).traits).swarm
+            seconds = min(asked.timeout_seconds, limits.wait_timeout_seconds_max)
             with suppress(TimeoutError):
-                async with asyncio.timeout(
-                    min(asked.timeout_seconds, limits.wait_timeout_seconds_max)
-                ):
-                    await swarm.first_end([swarm.live[child.run_id] for child in children])
+                async with asyncio.timeout(seconds):
+                    await self._first_end([swarm.live[child.run_id] for child in children])
         ended = [child for child in children if child.run_id not in swarm.live]
         answer: dict[str, Json] = {
             "completed": [completion(c) for c in sorted(ended, key=lambda c: c.end_order or 0)],
@@ -156,47 +166,10 @@ class _Delegation:
         errors = [{"runId": id, "error": why} for id, why in found.items() if isinstance(why, str)]
         return ToolResult(answer | {"errors": errors} if errors else answer)
 
-    async def manage(self, asked: Manage, context: ToolContext) -> ToolResult:
-        swarm, key = self._swarm, context.session_key
-        if asked.action == "list":
-            own = (c for c in swarm.store.read.children_of(key) if c.kind is not Kind.PARENT)
-            rows = [
-                {"runId": child.run_id, "label": child.label, "status": child.status.value}
-                for child in self._unarchived(list(own))
-            ]
-            return ToolResult({"children": rows})
-        if asked.run_id == "all":
-            runs = swarm.below(key)
-        elif isinstance(why := self._look_up([asked.run_id], key)[asked.run_id], str):
-            raise ToolError(f'Give the runId of one of your children, or "all" ({why}).', why)
-        else:
-            runs = [swarm.live[asked.run_id]] if asked.run_id in swarm.live else []
-        for run in runs:
-            run.kill("Its parent killed it.")
-        for run in runs:
-            if run.child.run_id in swarm.live:
-                await swarm.first_end([run])
-        return ToolResult({"killed": [run.child.run_id for run in runs]})
-
-    def _look_up(self, run_ids: list[str], session_key: str) -> dict[str, Child | str]:
-        """Each id's child, or the reason that this session cannot have it."""
-        swarm = self._swarm
-        known = [child for run_id in run_ids if (child := swarm.child(run_id))]
-        parents = {child.parent_key for child in known}
-        own = {parent for parent in parents if session_key in swarm.lineage(parent)}
-        found: dict[str, Child | str] = dict.fromkeys(run_ids, "not_found")
-        for child in self._unarchived(known):
-            is_own = child.parent_key in own and child.kind is not Kind.PARENT
-            found[child.run_id] = child if is_own else "not_owner"
-        for run_id in run_ids:
-            if not run_id.startswith(f"{swarm.id}.") and swarm.services.exists(run_id):
-                found[run_id] = "not_owner"
-        return found
-
-    def _unarchived(self, children: list[Child]) -> list[Child]:
-        minutes = self._swarm.services.roster.subagents.archive_after_minutes
-        cutoff = self._swarm.now() - 60 * minutes
-        if all((child.ended_at or time.time()) >= cutoff for child in children):
-            return children
-        archived = self._swarm.store.read.archived_groups(cutoff)
-        return [child for child in children if child.group_id not in archived]
+    async def _first_end(self, runs: list[Run]) -> None:
+        try:
+            await self._swarm.first_end(runs)
+        except Paused:
+            if not (self._swarm.halt and self._swarm.halt.is_final):
+                raise
+            await until_ended(runs)  # a stop kills them, and that is the answer

@@ -49,7 +49,7 @@ Answering: TypeAlias = Callable[[Call], Awaitable[Answer]]
 
 
 def build_server(
-    specs: Sequence[ToolSpec],
+    specs: Sequence[ToolSpec] | Callable[[], Sequence[ToolSpec]],
     answer: Answering,
     *,
     effects: Mapping[str, Effect] | None = None,
@@ -61,10 +61,14 @@ def build_server(
 
     It is cancelled when the client cancels or leaves. A VoleryError from it is an error result.
     """
-    listed = [_describe(spec, (effects or {}).get(spec.name)) for spec in specs]
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=listed)
+        try:
+            listed = specs() if callable(specs) else specs
+        except VoleryError as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from None
+        described = [_describe(spec, (effects or {}).get(spec.name)) for spec in listed]
+        return types.ListToolsResult(tools=described)
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -117,6 +121,7 @@ def _describe(spec: ToolSpec, effect: Effect | None) -> types.Tool:
     """Without annotations a client assumes the worst, which suits an unknown effect."""
     annotations = effect and types.ToolAnnotations(
         read_only_hint=effect in (Effect.READ, Effect.NETWORK),
+        idempotent_hint=effect in (Effect.READ, Effect.NETWORK),
         destructive_hint=not effect.repeatable,
         open_world_hint=effect not in (Effect.READ, Effect.WRITE),
     )

@@ -1,0 +1,99 @@
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import msgspec
+
+from volery.cli.closing import describe
+from volery.cli.launch import PAUSED, with_gateway
+from volery.cli.options import grant_options
+from volery.cli.terminal import print_text, say
+from volery.config.loading import load_settings
+from volery.gateway.gateway import Gateway, new_header
+from volery.records.errors import UsageError
+from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
+from volery.tools.policy import check_grants
+
+_WHERE_IT_GOES = {"claude": "Run this command.", "codex": "Add this to ~/.codex/config.toml."}
+
+
+@click.command("mcp")
+@click.option("--session", "--id", "key", metavar="KEY", help="Take up this swarm, or make it.")
+@click.option(
+    "--print-setup",
+    "client",
+    type=click.Choice(list(_WHERE_IT_GOES), case_sensitive=False),
+    help="Print how to add this server, with these flags, to a coding CLI.",
+)
+@grant_options
+@with_gateway
+async def command(gateway: Gateway, key: str | None, client: str | None, grant: Grant) -> int:
+    """Serve the parent tools over MCP, on standard input and output."""
+    settings = load_settings(Path(grant.config) if grant.config else None, gateway.environ)
+    check_grants(grant.allow or (), settings.mcp_servers)
+    header = new_header(key and key.removeprefix("swarm:"), SwarmKind.MCP, "MCP on stdio", grant)
+    is_stored = gateway.archive.has(header.id)
+    if is_stored and gateway.archive.summary(header.id, with_value=False).kind is not SwarmKind.MCP:
+        raise UsageError(f"`volery mcp` did not begin {header.id}. Choose another --session.")
+    if not client:
+        return await _serve(gateway, header, is_stored)
+    from volery.mcp.setup import setup_for
+
+    line = [str(Path(sys.argv[0]).absolute()), "mcp", *_flags(grant, key)]
+    say(_WHERE_IT_GOES[client])
+    print_text(setup_for(client, line, settings, gateway.environ))
+    return 0
+
+
+async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
+    from mcp.server.stdio import stdio_server
+
+    from volery.mcp.connection import serve
+    from volery.mcp.parent import Parent
+
+    parent, signalled = Parent(gateway, header), asyncio.Event()
+
+    async def exit_on_signal() -> None:
+        await signalled.wait()
+        await parent.tenancy.aclose()
+        # The SDK reads its input on a thread, which nothing but the client can wake.
+        os._exit(_last_words(gateway, header.id))
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    if is_stored:
+        await parent.tenancy.take_up()
+    exiting = asyncio.create_task(exit_on_signal())
+    try:
+        async with stdio_server() as streams:
+            await serve(parent, *streams)
+    except* BrokenPipeError:
+        pass  # the client went away without closing our input first
+    exiting.cancel()
+    return _last_words(gateway, header.id)
+
+
+def _last_words(gateway: Gateway, swarm_id: str) -> int:
+    if not gateway.archive.has(swarm_id):
+        return 0
+    summary = gateway.archive.summary(swarm_id)
+    say(describe(gateway.archive, summary))
+    return PAUSED if summary.status is SwarmStatus.PAUSED else 0
+
+
+def _flags(grant: Grant, key: str | None) -> Iterator[str]:
+    """With absolute paths, since the client starts the server from any folder."""
+    for name, value in (msgspec.structs.asdict(grant) | {"session": key}).items():
+        if value is None:
+            continue
+        if name in ("workspace", "config"):
+            value = Path(value).expanduser().resolve()
+        elif name == "wait_for_reset":
+            value = f"{value:.0f}s"
+        elif isinstance(value, tuple):
+            value = ",".join(value)
+        yield f"--{name.replace('_', '-')}={value}"
