@@ -13,6 +13,9 @@ def open_cli(
     name: str, *, context: ToolContext, environ: Mapping[str, str], folder: Path, home: Path | None
 ) -> Harness:
     """`folder` is private to the swarm. `home` is the CLI's config folder, by default its own."""
+    from volery.harnesses.clis.claude import ClaudeCode
+    from volery.harnesses.clis.codex import Codex
     from volery.harnesses.clis.harness import CliHarness
 
-    return CliHarness(name, context.supervisor, environ, folder, home)
+    cli = {"claude": ClaudeCode, "codex": Codex}[name]
+    return CliHarness(cli(context.supervisor, environ, folder / name, home))
