@@ -42,19 +42,33 @@ class Intake:
         child = self._swarm.find(origin) or await self.admit(origin, self.order(asked))
         return await self.result(child)
 
-    def open_session(self, origin: str, asked: Task) -> str:
+    def new_session(self, origin: str, asked: Task) -> Session:
         swarm, requester = self._swarm, self._requester
         traits = self._inherit(asked)
         swarm.model_for(traits)
         key = f"agent:{traits.agent_id}:session:{swarm.id}.{origin}"
-        if not swarm.session(key):
-            swarm.keep_session(Session(key, requester.key, requester.depth + 1, traits))
-        return key
+        return Session(key, requester.key, requester.depth + 1, traits)
+
+    def open_session(self, origin: str, asked: Task) -> str:
+        session = self.new_session(origin, asked)
+        if not self._swarm.session(session.key):
+            self._swarm.keep_session(session)
+        return session.key
+
+    def turn(self, session: Session, asked: Task, last: Child | None) -> Order:
+        """`last` is the session's latest turn that was done."""
+        traits = session.traits
+        if asked.agent_id and self._swarm.agent_of(asked).id != traits.agent_id:
+            raise Refused("A turn cannot change its session's agent.")
+        tools = admission.narrow(traits.tools, asked.tools)
+        task = self._inherit(replace(overlay(traits, asked), tools=tools))
+        history = [last.fingerprint, last.outcome] if last else []
+        return self._swarm.order(task, self._requester, session, history)
 
     async def send(self, origin: str, key: str, asked: Task) -> Child:
         """One turn of a session, after the turns that were sent before it."""
         async with self._turn_locks[key]:
-            child = self._swarm.find(origin) or await self.admit(origin, self._turn(key, asked))
+            child = self._swarm.find(origin) or await self.admit(origin, self._next(key, asked))
             child = await self.result(child)
             if child.status is Status.DONE:
                 self._last_turns[key] = child
@@ -116,20 +130,13 @@ class Intake:
             raise Refused(f"There is no session {key}.")
         return session
 
-    def _turn(self, key: str, asked: Task) -> Order:
+    def _next(self, key: str, asked: Task) -> Order:
         session = self._session(key)
         if session.closed:
             raise Refused("The session is closed.")
-        traits = session.traits
-        if asked.agent_id and self._swarm.agent_of(asked).id != traits.agent_id:
-            raise Refused("A turn cannot change its session's agent.")
-        tools = admission.narrow(traits.tools, asked.tools)
-        task = self._inherit(replace(overlay(traits, asked), tools=tools))
         if key not in self._last_turns:
             done = [
                 turn for turn in self._swarm.store.read.turns(key) if turn.status is Status.DONE
             ]
             self._last_turns[key] = done[-1] if done else None
-        last = self._last_turns[key]
-        history = [last.fingerprint, last.outcome] if last else []
-        return self._swarm.order(task, self._requester, session, history)
+        return self.turn(session, asked, self._last_turns[key])

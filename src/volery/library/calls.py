@@ -1,0 +1,127 @@
+"""Finds each call of a program its child: the one that an earlier run left, or else a new one."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from itertools import count
+
+from volery.library.questions import Question
+from volery.library.replay import Replay
+from volery.records.children import Child, Status
+from volery.records.events import Expected
+from volery.swarm.admission import Order, digest
+from volery.swarm.intake import Intake
+from volery.swarm.reuse import Reuse
+from volery.swarm.runs import Run
+from volery.swarm.swarm import Swarm
+
+GROUP_ID = "program"
+_UNWINDING_NAPS, _NAP_SECONDS = 10, 0.01
+
+
+class Calls:
+    def __init__(self, swarm: Swarm) -> None:
+        self.swarm = swarm
+        self.intake = Intake(
+            swarm, swarm.root, GROUP_ID, by_operator=True, pauses=False, reuse=None
+        )
+        group, read = self.intake.group, swarm.store.read
+        self._expected, self._is_announcing = group.total, False
+        self._earlier = None
+        if group.total:
+            self._earlier = Reuse(read, read, swarm.services.context.workspace, groups=set())
+        # What an earlier run left lies dormant, and counts against the caps once it is asked for.
+        group.total = group.live = 0
+        self._occurrences: Counter[str] = Counter()
+        self._replay = Replay()
+        self._dooms: set[asyncio.Task[None]] = set()
+
+    async def child(
+        self, question: Question, order: Order, placed: Callable[[Order], Order] = lambda same: same
+    ) -> Child:
+        """The ended child of this call. `placed` has the last word on the order for a new one."""
+        origin, child = self._find(question, order)
+        if self._earlier:
+            await self._replay.wait(child and child.end_order)
+        self.swarm.check_running()
+        if child:
+            self.intake.group.total += 1
+            self.intake.group.live += child.run_id in self.swarm.live
+        else:
+            child = await self._spawn(origin, placed(order))
+        if run := self.swarm.live.get(child.run_id):
+            try:
+                await self.swarm.first_end([run])
+            except asyncio.CancelledError:
+                self._abandon(run)
+                raise
+        return child
+
+    def copy(self, child: Child, order: Order) -> None:
+        """Repeat a stored turn in the order's session, at no cost."""
+        assert self._earlier and order.session
+        origin = f"{order.session.key}={child.number}"
+        self.swarm.adopt(order, origin, self.intake.group, self._earlier, child)
+        self._expect(1)
+
+    async def close(self) -> None:
+        for doom in self._dooms:
+            doom.cancel()
+        await asyncio.gather(*self._dooms, return_exceptions=True)
+
+    def _find(self, question: Question, order: Order) -> tuple[str, Child | None]:
+        """An origin is the call, its occurrence in the program, and which try this is."""
+        swarm, tools = self.swarm, self.swarm.services.tools
+        functions = [tools[name].spec for name in order.task.tools or () if tools[name].given]
+        call = digest(order.fingerprint, order.model, functions)
+        self._occurrences[call] += 1
+        last = None
+        for number in count(1):
+            origin = f"{call}#{self._occurrences[call]}/{number}"
+            if not self._earlier or not (found := swarm.find(origin)):
+                break
+            last = found
+        if self._earlier and last and last.status.ended:
+            allowed = swarm.toolbox(order.requester, order.task).allowed
+            if not (self._earlier.freshness.holds(last, allowed) and question.is_answered_by(last)):
+                return origin, None
+        return origin, last
+
+    async def _spawn(self, origin: str, order: Order) -> Child:
+        self._expect(1)
+        try:
+            return await self.intake.admit(origin, order)
+        except BaseException:
+            self._expect(-1)
+            raise
+
+    def _expect(self, more: int) -> None:
+        """One event tells of a whole fan-out."""
+
+        def announce() -> None:
+            self._is_announcing = False
+            if not self.swarm.halt:
+                self.swarm.emit(Expected(GROUP_ID, self._expected))
+
+        self._expected += more
+        if not self._is_announcing:
+            self._is_announcing = True
+            asyncio.get_running_loop().call_soon(announce)
+
+    def _abandon(self, run: Run) -> None:
+        """Ctrl-C, or an error in a task group, cancels every await on its way out of the block.
+
+        Those children must be kept for the next run, so a kill waits to see if the block is left.
+        """
+
+        async def doom() -> None:
+            for _ in range(_UNWINDING_NAPS):  # several, since a busy loop may sleep through one
+                await asyncio.sleep(_NAP_SECONDS)
+            if not self.swarm.halt and not run.child.status.ended:
+                run.kill("Its caller stopped waiting for it.")
+
+        if run.child.status is Status.QUEUED:
+            run.park()
+        task = asyncio.create_task(doom())
+        self._dooms.add(task)
+        task.add_done_callback(self._dooms.discard)
