@@ -1,0 +1,86 @@
+import pytest
+
+from tests.support.model_server import Stall, structured
+from tests.support.volery import wait_for
+
+
+def crash(process, model, requests):
+    wait_for(lambda: len(model.requests) >= requests)
+    process.kill()
+    process.wait()
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("for (;;) {}", "timeoutMs"),
+        ("for (;;) await null", "timeoutMs"),
+        ("for (;;) new Promise(() => { while (true) {} })", "timeoutMs"),
+        ("const a = []; for (;;) a.push(new ArrayBuffer(1 << 22))", "memoryLimitBytes"),
+        ("const f = () => f() + 1; f()", "stack"),
+        ("await new Promise(() => {})", "nothing will ever settle"),
+    ],
+)
+def test_a_runaway_ends_with_its_cause(volery, source, cause):
+    limits = {"memoryLimitBytes": 32 << 20, "timeoutMs": 200 if cause == "timeoutMs" else 60_000}
+    volery.configure({"tools": {"codeMode": limits}})
+    done = volery.run(source, "--json")
+    assert (done.code, done.json["status"]) == (1, "failed")
+    assert cause in done.json["error"]
+
+
+def test_a_script_that_ran_out_of_memory_resumes_with_more(volery, model):
+    volery.configure({"tools": {"codeMode": {"memoryLimitBytes": 16 << 20}}})
+    script = 'const a = await agents.run("a"); return a + new Uint8Array(32 << 20).length'
+    failed = volery.run(script, "--id", "a")
+    assert failed.code == 1 and "volery resume a" in failed.err
+    volery.configure({"tools": None})
+    assert volery("resume", "a").out == f"a{32 << 20}\n"
+    assert len(model.requests) == 1
+
+
+def test_timers_survive_a_crash_and_a_log_is_shown_once(volery, model):
+    model.respond = lambda _: Stall()
+    script = """
+    log("Once");
+    const timer = new Promise(wake => setTimeout(wake, 300, "rang"));
+    clearTimeout(setTimeout(() => log("Never"), 300));
+    return [await agents.run("a"), await timer];
+    """
+    crash(volery.start_run(script, "--id", "a"), model, 1)
+    model.respond = lambda _: "ok"
+    resumed = volery("resume", "a")
+    assert resumed.json == ["ok", "rang"] and "Once" not in resumed.err
+    log = volery("watch", "a").err
+    assert (log.count("Once"), log.count("Never")) == (1, 0)
+
+
+def test_a_session_remembers_its_turns_across_a_crash(volery, model):
+    model.respond = lambda r: Stall() if r.last == "three" else r.last.upper()
+    script = """
+    const chat = await agents.session("Count along.");
+    const said = ["one", "two"].map(word => chat.send(word));
+    said.push(chat.send("three", { schema: { type: "integer" } }));
+    await chat.close();
+    return [...await Promise.all(said), await chat.send("four").catch(e => e.message)];
+    """
+    crash(volery.start_run(script, "--id", "a", "--max-concurrent", "1"), model, 3)
+    model.respond = lambda _: structured(3)
+    assert volery("resume", "a").json == ["ONE", "TWO", 3, "The session is closed."]
+    last = model.requests[3]
+    assert [turn.text for turn in last.messages] == ["one", "ONE", "two", "TWO", "three"]
+    assert "Count along." in last.system and len(model.requests) == 4
+
+
+def test_a_script_reads_its_workspace_with_no_request(volery, model):
+    volery.configure({"tools": {"codeMode": {"maxPendingToolCalls": 2}}})
+    for n in range(30):
+        volery.write(f"notes/{n:02}.txt", f"note {n}")
+    script = """
+    const paths = await tools.glob({ pattern: "notes/*.txt" });
+    const texts = await Promise.all(paths.map(path => tools.read({ path })));
+    const [hit] = await tools.grep({ pattern: "note 29", path: "notes" });
+    return [texts, hit.path, API.read("agents.d.ts").includes("declare const agents")];
+    """
+    assert volery.run(script).json == [[f"note {n}" for n in range(30)], "notes/29.txt", True]
+    assert model.requests == []

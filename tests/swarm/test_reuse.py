@@ -1,0 +1,73 @@
+from tests.support.model_server import Fail, Say, until
+
+BATCH = """
+const all = await Promise.allSettled(Array.from({ length: 102 }, (_, n) => agents.run(`${n}`)));
+return all.map(one => one.value ?? null);
+"""
+
+
+def calling(tool, **params):
+    return lambda r: r.tool_results[-1] if r.tool_results else Say(calls=[(tool, params)])
+
+
+def test_only_the_failure_runs_again_after_an_edit(volery, model):
+    model.respond = lambda r: Fail(400) if r.prompt == "57" else r.prompt
+    assert volery.run(BATCH, "--id", "a").json[57] is None
+    model.respond, model.requests[:] = lambda r: r.prompt, []
+    edited = f'phase("New"); {BATCH.replace("?? null", "* 1")}'
+    assert volery.run(edited, "--reuse", "a", "--id", "b").json == list(range(102))
+    assert [request.prompt for request in model.requests] == ["57"]
+    assert volery.run(edited, "--reuse", "b", "--json").json["reused"] == 102
+    assert len(model.requests) == 1
+
+
+def test_like_calls_keep_their_own_results_and_a_new_option_asks_again(volery, model):
+    model.respond = lambda _: f"answer {len(model.requests)}"
+    script = 'return await Promise.all([1, 2, 3].map(() => agents.run("same", args ?? {})))'
+    first = volery.run(script, "--id", "a").json
+    assert len(set(first)) == 3
+    assert volery.run(script, "--reuse", "a").json == first
+    assert not set(volery.run(script, "--reuse", "a", "--args", '{"key": "x"}').json) & set(first)
+
+
+def test_results_come_back_in_their_first_order(volery, model):
+    async def respond(request):
+        if request.prompt == "slow":
+            await until(lambda: len(model.requests) == 3)
+        return request.prompt
+
+    model.respond = respond
+    script = """
+    const both = ["slow", "fast"].map(w => agents.run(w));
+    const next = await agents.run(`after ${await Promise.race(both)}`);
+    return [next, await both[0]];
+    """
+    assert volery.run(script, "--id", "a").json == ["after fast", "slow"]
+    assert volery.run(script, "--reuse", "a").json == ["after fast", "slow"]
+    assert len(model.requests) == 3
+
+
+def test_a_child_whose_file_has_changed_runs_again(volery, model):
+    model.respond = calling("read", path="note.txt")
+    volery.write("note.txt", "old")
+    volery.run('return agents.run("read")', "--id", "a")
+    assert "old" in volery("run", "script.js", "--reuse", "a").out and len(model.requests) == 2
+    volery.write("note.txt", "new")
+    assert "new" in volery("run", "script.js", "--reuse", "a").out
+
+
+def test_a_child_that_was_denied_runs_again_once_granted(volery, model):
+    model.respond = calling("write", path="made.txt", content="hi")
+    denied = volery.run('return agents.run("write")', "--id", "a", "--json")
+    assert denied.json["denials"] == {"write": 1} and "approval_required" in denied.json["value"]
+    assert "--allow write" in denied.err and not (volery.workspace / "made.txt").exists()
+    volery("run", "script.js", "--reuse", "a", "--allow", "write")
+    assert (volery.workspace / "made.txt").read_text() == "hi"
+
+
+def test_a_scripts_side_effect_is_not_repeated(volery):
+    volery.write("n.txt", "x")
+    script = 'await tools.edit({ path: "n.txt", oldText: "x", newText: "x+" }); return 1'
+    volery.run(script, "--id", "a", "--allow", "write")
+    assert volery.run(script, "--reuse", "a", "--allow", "write").code == 0
+    assert (volery.workspace / "n.txt").read_text() == "x+"
