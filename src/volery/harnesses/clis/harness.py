@@ -18,6 +18,7 @@ from volery.harnesses.protocol import AttemptSpec, Port
 from volery.models.prices import Terms
 from volery.models.protocol import ModelRequest, Reply
 from volery.models.wires.base import parse_arguments
+from volery.records.base import to_json
 from volery.records.children import Outcome, Step
 from volery.records.errors import ModelError
 from volery.records.messages import AssistantMessage, Stop, ToolMessage
@@ -73,6 +74,7 @@ class CliModel:
             await self.aclose()  # or it would try again, behind the back of the pacer
             raise self._program.explain(self._name, error) from None
         message = draft.message(self._name)
+        draft.tokens.estimate_missing(len(to_json(request)), message)
         self._terms, self._window = _terms(self._program.vendor, turn.model_id), turn.context_window
         if _holds_cli(message, request):
             self._told = replace(request, messages=[*request.messages, message])

@@ -6,7 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, ClassVar, Protocol, TypeAlias
 
@@ -117,17 +117,16 @@ class Program(ABC):
     async def _start(self, *arguments: str, **variables: str) -> AsyncIterator[Lines]:
         """Never in the workspace, so that the CLI finds none of its settings or hooks."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryFile() as stderr:
+        argv, env = [self.name, *arguments], self._environ | variables
+        async with AsyncExitStack() as stack:
+            stderr = stack.enter_context(tempfile.TemporaryFile())
+            spawning = self._supervisor.spawn(
+                argv, cwd=self._folder, env=env, stdin=PIPE, stderr=stderr.fileno()
+            )
             try:
-                async with self._supervisor.spawn(
-                    [self.name, *arguments],
-                    cwd=self._folder,
-                    env=self._environ | variables,
-                    stdin=PIPE,
-                    stderr=stderr.fileno(),
-                ) as process:
-                    yield Lines(process, stderr)
+                process = await stack.enter_async_context(spawning)
             except OSError as error:
                 remedy = f"Install it with `npm install -g {self.package}`, or put it on PATH."
                 message = f"`{self.name}` cannot be run: {error.strerror}. {remedy}"
                 raise ModelError(message, Fault.UNAVAILABLE) from None
+            yield Lines(process, stderr)
