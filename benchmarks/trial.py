@@ -13,15 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PROGRAMS = {"floor": "floor.py", "langgraph": "with_langgraph.py", "dbos": "with_dbos.py"}
+SCRIPTS = {"volery": "js", "volery-python": "py"}
+PROGRAMS = {
+    "volery-library": "with_library.py",
+    "langgraph": "with_langgraph.py",
+    "dbos": "with_dbos.py",
+    "floor": "floor.py",
+}
 PEERS = ("langgraph", "dbos")
-CONTESTANTS = ("volery", *PEERS, "floor")
+CONTESTANTS = (*SCRIPTS, *PROGRAMS)
 
 
 @dataclass(frozen=True)
 class Workload:
     shape: str
-    """Volery runs SHAPE.js, which returns the doubles of the numbers below `args.n`."""
+    """Volery runs SHAPE.js or SHAPE.py, which returns the doubles of the numbers below `args.n`."""
     children: int
     width: int = 64
     contestants: tuple[str, ...] = CONTESTANTS
@@ -48,15 +54,16 @@ def peers_python():
 
 def command(contestant, workload, url, verb, swarm_id):
     children, width = str(workload.children), str(workload.width)
-    if contestant != "volery":
+    if contestant in PROGRAMS:
         python = peers_python() if contestant in PEERS else sys.executable
         program = HERE / "contestants" / PROGRAMS[contestant]
         return [python, program, workload.shape, children, width, url, verb]
     volery = [Path(sys.executable).with_name("volery"), verb]
     if verb == "resume":
         return [*volery, swarm_id, "--config", "volery.json"]
+    script = HERE / f"{workload.shape}.{SCRIPTS[contestant]}"
     return [
-        *(*volery, HERE / f"{workload.shape}.js", "--args", json.dumps({"n": workload.children})),
+        *(*volery, script, "--args", json.dumps({"n": workload.children})),
         *("--id", swarm_id, "--config", "volery.json"),
         *("--max-concurrent", width, "--max-total", children),
     ]

@@ -38,7 +38,10 @@ def test_trouble_with_an_account_pauses_and_fails_nobody(volery, model, trouble)
 def test_a_model_that_one_call_names_wrongly_fails_only_that_child(volery, model):
     missing = Fail(404, "The model x does not exist", code="model_not_found")
     model.respond = lambda r: missing if r.body["model"] == "x" else "ok"
-    script = 'return [await agents.run("a", { model: "lab/x" }).catch(e => e.status), await agents.run("b")]'
+    script = """
+    const wrong = await agents.run("a", { model: "lab/x" }).catch(error => error.status);
+    return [wrong, await agents.run("b")];
+    """
     assert volery.run(script).json == ["failed", "ok"]
 
 

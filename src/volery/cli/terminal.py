@@ -47,7 +47,7 @@ def print_table(rows: list[list[str]]) -> None:
 
 
 def money(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${max(usd, 0.0001):.4f}"
 
 
 def spending(usage: Usage) -> str:

@@ -14,11 +14,13 @@ from volery.gateway.archive import Archive
 from volery.gateway.harnesses import Harnesses
 from volery.gateway.owned import Owned
 from volery.gateway.remote import ask_owner, until_released
+from volery.harnesses.remote import Pools
 from volery.host import control
 from volery.host.locks import OwnerLock
 from volery.host.paths import Home, SwarmFolder
 from volery.host.processes import Supervisor
 from volery.records.base import overlay
+from volery.records.children import Task
 from volery.records.errors import OwnedError, UsageError
 from volery.records.events import Changed
 from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
@@ -110,6 +112,9 @@ class Gateway:
         if not is_final:
             async with self.reopen(swarm_id, to_stop=True) as owned:
                 owned.stop()
+                services = owned.swarm.services
+                placement, context = services.settings.placement, services.context
+                await Pools(placement, self.environ, context, folder.path).call_off()
 
     def _from_here(self, grant: Grant) -> Grant:
         here = Grant(workspace=str(Path.cwd()), config=self.environ.get("VOLERY_CONFIG") or None)
@@ -154,7 +159,7 @@ class Gateway:
             network="network" in grants,
         )
         runners = Harnesses(
-            settings, roster, self.environ, self.home, folder, context, self._pacers
+            settings, roster, self.environ, self.home, folder, context, self._pacers, grant
         )
         stack.push_async_callback(runners.aclose)
         if checked:
@@ -169,7 +174,7 @@ class Gateway:
             tools={tool.spec.name: tool for tool in builtin_tools(settings.tools)},
             grants=grants,
             context=context,
-            secrets=runners.catalog.secrets() | settings.channels.secrets(self.environ),
+            secrets=runners.secrets() | settings.channels.secrets(self.environ),
             exists=self.archive.has_child,
         )
 
@@ -218,6 +223,7 @@ def _anchored(grant: Grant) -> Grant:
 def _check_before_spending(roster: Roster, runners: Harnesses, workspace: Path) -> None:
     if not workspace.is_dir():
         raise UsageError(f"The workspace {workspace} is not a folder.")
-    if roster.main.model:
-        model = runners.resolve(roster.main.model)
-        check_price(model, runners.harness(model, None), roster.main.swarm)
+    if roster.main.model or runners.pool.accounts:
+        for account in runners.accounts_for(Task()):
+            harness = runners.harness(account.model, None, account.declared)
+            check_price(account.model, harness, roster.main.swarm)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 GRACE_SECONDS = 2
 """How long an interrupted swarm waits for the replies that it has already paid for."""
 _PARENT_INSTRUCTIONS = (
-    "You lead a swarm of agents. Do small things yourself. For work that splits into many parts, "
-    "run one script with exec. Then answer the user."
+    "You lead a swarm of agents. Do small things yourself, and hand work that splits into many "
+    "parts to children. Then answer the user."
 )
 
 

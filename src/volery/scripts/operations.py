@@ -115,7 +115,7 @@ class Operations:
         task.prompt, task.workspace = params.prompt, self._script.workspace
         task.phase = options.phase or params.phase
         if name := options.agent_type:
-            path = f".claude/agents/{name}.md"
+            path = f".claude/agents/{name.rpartition(':')[2]}.md"  # also as "plugin:name"
             definition = await self._read(path, BUILT_IN.get(name.lower()))
             return apply_agent_type(task, definition, self._swarm.services.tools)
         return task

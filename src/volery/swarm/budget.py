@@ -22,5 +22,6 @@ def overspent(usage: Usage, limits: SwarmLimits) -> Halt | None:
         return Halt(SwarmStatus.PAUSED, reason, f"--max-tokens {2 * usage.tokens}")
     if dollars and usage.cost_usd and usage.cost_usd >= dollars:
         reason = f"The budget of ${dollars:g} (tools.swarm.maxCostUsd) is spent."
-        return Halt(SwarmStatus.PAUSED, reason, f"--max-cost {2 * usage.cost_usd:.2g}")
+        doubled = float(f"{2 * usage.cost_usd:.2g}")
+        return Halt(SwarmStatus.PAUSED, reason, f"--max-cost {doubled:g}")
     return None

@@ -71,7 +71,8 @@ class Reuse:
         ends = []
         for child in source.children():
             if child.number not in used and (groups is None or child.group_id in groups):
-                self._children[child.fingerprint, child.model].append(child.number)
+                call = child.fingerprint, child.ordered_model or child.model
+                self._children[call].append(child.number)
                 if child.status is Status.DONE:
                     ends.append((child.end_order, child.number))
         self._ranks = {number: rank for rank, (_, number) in enumerate(sorted(ends))}

@@ -3,12 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from volery.accounts.directory import Account
 from volery.config.agents import Agent
 from volery.records.base import Json, to_json
 from volery.records.children import Child, Kind, Outcome, Session, Status, Task
@@ -92,20 +93,26 @@ class Swarm:
 
     # Spawning
 
-    def model_for(self, task: Task) -> str:
+    def accounts_for(self, task: Task) -> Sequence[Account]:
+        """Those that may pay for it. Raises Refused."""
         runners = self.services.runners
-        named = task.model or self.agent_of(task).model
+        is_unnamed = not (task.model or self.agent_of(task).model or runners.pool.accounts)
         try:
-            model = runners.resolve(named)
-            harness = runners.harness(model, task.placement)
+            accounts = runners.accounts_for(task)
+            for account in accounts:
+                harness = runners.harness(account.model, task.placement, account.declared)
+                check_price(account.model, harness, self.services.roster.main.swarm)
         except UsageError as error:
-            if named is None and task.placement is None:
+            if is_unnamed and task.placement is None:
                 raise self.pause(str(error), "--model PROVIDER/ID") from None
             raise Refused(str(error)) from None
-        if named is None:
-            self.notice(f"No model was named, so this uses the embedded {model}.", once=True)
-        check_price(model, harness, self.services.roster.main.swarm)
-        return model
+        if is_unnamed:
+            embedded = accounts[0].model
+            self.notice(f"No model was named, so this uses the embedded {embedded}.", once=True)
+        return accounts
+
+    def model_for(self, task: Task) -> str:
+        return self.accounts_for(task)[0].model
 
     def derive(self, asked: Task, requester: Session, *, by_operator: bool) -> Task:
         """Raises Refused for what the requester may not ask."""
