@@ -131,3 +131,11 @@ def test_bad_flags_are_refused_at_the_start(volery):
     ]:
         refused = volery("mcp", *flags)
         assert (refused.code, refused.out, cause in refused.err) == (2, "", True)
+
+
+async def test_a_deeply_nested_value_arrives(volery):
+    async with connect(volery) as call:
+        answer = await call(
+            "exec", code="let a = 1; for (let n = 0; n < 300; n++) a = [a]; return a"
+        )
+    assert json.dumps(answer["value"]) == "[" * 300 + "1" + "]" * 300

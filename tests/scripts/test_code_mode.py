@@ -175,3 +175,15 @@ def test_the_api_is_taught_in_few_bytes_and_only_where_it_is_on(volery, model):
     on, off = model.requests
     assert on.size < 6000
     assert set(on.tools) - set(off.tools) == {"agents_wait", "exec", "wait"}
+
+
+async def test_a_child_that_is_killed_in_a_pause_takes_its_script_along(volery, model):
+    code = "await agents.run('over budget').catch(() => agents.run('orphan'))"
+    model.respond = lambda r: calling("exec", code=code) if is_parent(r) else r.prompt
+    volery.configure({"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}})
+    async with connect(volery, max_tokens=1) as call:
+        assert (await call.wait(await call.spawn("middle")))["status"] == "paused"
+        assert await call("subagents", action="kill", runId="s.1") == {"killed": ["s.1"]}
+    resumed = await asyncio.to_thread(volery, "resume", "s", "--max-tokens", "1000")
+    assert resumed.code == 0
+    assert [request.prompt for request in model.requests] == ["middle"]

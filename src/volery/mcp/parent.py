@@ -36,6 +36,8 @@ _DECLARED = (SESSIONS_SPAWN, AGENTS_WAIT, EXEC, WAIT, SUBAGENTS)
 _TOOLS = {tool.spec.name: tool for tool in (declare(_only_listed) for declare in _DECLARED)}
 EFFECTS = dict.fromkeys(("agents_wait", "wait"), Effect.READ)
 """The others get no annotations, as a child can do all that the operator granted."""
+_DEEPEST = 64
+"""The SDKs refuse a deeply nested message, so such a result goes as text alone."""
 
 
 class Parent:
@@ -98,7 +100,14 @@ class Parent:
 
 
 def _answer(value: dict[str, Json], *, is_error: bool = False) -> Answer:
-    return Answer(to_json(value), is_error, value)
+    return Answer(to_json(value), is_error, value if _nests_within(value, _DEEPEST) else None)
+
+
+def _nests_within(value: Json, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    parts = value.values() if isinstance(value, dict) else value
+    return depth > 0 and all(_nests_within(part, depth - 1) for part in parts)
 
 
 def _turn_of(meta: Mapping[str, Json]) -> str | None:

@@ -30,6 +30,7 @@ def setup_for(
         return shlex.join(["claude", "mcp", "add-json", "--scope", "user", "volery", _json(entry)])
     table = program | {
         "required": True,
+        "omit_tools_from": ["deferred"],  # or the model must search for them first
         "default_tools_approval_mode": "approve",
         "tool_timeout_sec": seconds,
         "env_vars": _variables(settings),

@@ -1,8 +1,9 @@
 """A client's hold on its swarm: taken at the first call, and given up whenever the swarm halts."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import anyio
 
@@ -26,10 +27,12 @@ class Tenancy:
         self._visits: set[asyncio.Event] = set()
         self._watching: asyncio.Task[None] | None = None
 
-    async def take_up(self) -> None:
+    async def take_up(self) -> Owned:
         """Go on with an earlier swarm, however it halted. That is for the operator to ask."""
         opening = self._gateway.reopen(self._header.id, self._header.grant)
-        self._hold(await self._stack.enter_async_context(opening)).take_up()
+        owned = self._hold(await self._stack.enter_async_context(opening))
+        owned.take_up()
+        return owned
 
     @asynccontextmanager
     async def visit(self) -> AsyncIterator[Owned]:
@@ -66,6 +69,8 @@ class Tenancy:
     async def _open(self) -> Owned:
         gateway, enter = self._gateway, self._stack.enter_async_context
         if not self._is_stored:
+            if gateway.archive.has(self._header.id):  # another client of the same key made it
+                return await self.take_up()
             return self._hold(await enter(gateway.create(self._header)))
         with gateway.archive.open(self._header.id) as reader:
             halt = reader.header().halt
@@ -84,8 +89,7 @@ class Tenancy:
     async def _watch(self, owned: Owned) -> None:
         await owned.swarm.halted.wait()
         async with self._door:
-            with suppress(StoreError):  # it is the reason for the pause, which callers are told
-                await self._release_if_halted()
+            await self._release_if_halted()
 
     async def _release_if_halted(self) -> None:
         if self.owned and self.owned.swarm.halt:
@@ -93,5 +97,7 @@ class Tenancy:
                 await over.wait()
             try:
                 await self._stack.aclose()
+            except StoreError as error:  # callers were told, as the reason for the pause
+                logging.getLogger(__name__).error("%s", error)
             finally:
                 self.owned = None

@@ -9,6 +9,7 @@ import msgspec
 
 from volery.records.base import Json
 from volery.records.errors import ToolError
+from volery.records.events import Ended, Event
 from volery.records.scripts import Language, Program, Script
 from volery.scripts.programs import MAX_SOURCE_BYTES
 from volery.scripts.running import Scripts
@@ -52,6 +53,7 @@ WAIT = partial(
 
 def code_tools(swarm: Swarm, scripts: Scripts) -> list[Tool]:
     tools = _CodeMode(swarm, scripts)
+    swarm.watchers.append(tools.end_with_caller)
     return [EXEC(tools.exec), WAIT(tools.wait), SUBAGENTS(partial(manage, swarm, scripts))]
 
 
@@ -78,6 +80,13 @@ class _CodeMode:
                     raise ToolError(f"{asked.run_id} is another session's script.", "not_owner")
                 return await self._report(script, asked.timeout_seconds, context)
         raise ToolError(f"There is no script {asked.run_id}.", "not_found")
+
+    def end_with_caller(self, event: Event) -> None:
+        """A child can end outside its call to exec: in a pause, or in the queue after one."""
+        if isinstance(event, Ended):
+            for script in self._scripts.unfinished():
+                if script.origin.startswith(f"{event.run_id}/"):
+                    self._scripts.kill(script)
 
     async def _report(self, script: Script, patience: float, context: ToolContext) -> ToolResult:
         agent = self._swarm.agent_of(caller(self._swarm, context).traits)
