@@ -68,6 +68,7 @@ def test_it_spawns_three_collectors_and_drains_them_as_they_complete(volery, mod
 
 def test_the_set_up_keeps_the_flags_outlasts_the_longest_wait_and_holds_no_key(volery):
     volery.configure({"tools": {"swarm": {"waitTimeoutSecondsMax": 900}}})
+    volery.configure({"accounts": {"spare": {"model": "lab/m", "apiKeyEnv": "SPARE_KEY"}}})
     volery.env["OPENAI_API_KEY"] = KEY
     flags = [
         "--workspace",
@@ -88,5 +89,5 @@ def test_the_set_up_keeps_the_flags_outlasts_the_longest_wait_and_holds_no_key(v
         "--allow=write,shell",
     ]
     assert entry["tool_timeout_sec"] > 900
-    assert "OPENAI_API_KEY" in entry["env_vars"]
+    assert {"OPENAI_API_KEY", "SPARE_KEY"} <= set(entry["env_vars"])
     assert KEY not in printed

@@ -13,7 +13,8 @@ from volery.records.swarms import Grant
 _SLACK_SECONDS = 60
 _PINNED_VARIABLES = ("VOLERY_HOME", "VOLERY_CONFIG")
 _PASSED_VARIABLES = (
-    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "SSL_CERT_DIR", *CA_VARIABLES),
+    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"),
+    *("SSL_CERT_DIR", *CA_VARIABLES),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
 )
 
@@ -43,8 +44,10 @@ def setup_for(
 def _variables(settings: Settings) -> list[str]:
     """Codex passes on to a server only those that are listed."""
     built_in = [n for p in PRESETS.values() for n in (*p.key_variables, p.url_variable)]
-    configured = [provider.api_key_env for provider in settings.models.providers.values()]
-    return [*dict.fromkeys(filter(None, (*built_in, *configured, *_PASSED_VARIABLES)))]
+    keyed = (settings.models.providers, settings.accounts, settings.placement.profiles)
+    configured = [entry.api_key_env for entries in keyed for entry in entries.values()]
+    tokens = [c.token_variable(name) for name, c in settings.channels.configured.items()]
+    return [*dict.fromkeys(filter(None, (*built_in, *configured, *tokens, *_PASSED_VARIABLES)))]
 
 
 def _json(value: object) -> str:
