@@ -22,16 +22,16 @@ MAX_REQUEST_BYTES = 1 << 20
 STATIC = Path(__file__).with_name("static")
 
 
-def build_app(gateway: Gateway, grant: Grant, token: str) -> ASGIApp:
+def build_app(gateway: Gateway, grant: Grant, token: str, mcp: ASGIApp) -> ASGIApp:
     api = [*SwarmsApi(gateway, grant).routes(), *SettingsApi(gateway.environ, grant).routes()]
     app = Starlette(
         routes=[
             Route("/", _page),
             Mount("/static", StaticFiles(directory=STATIC)),
-            Mount("/api", routes=api),
+            Mount("/api", routes=api, max_body_size=MAX_REQUEST_BYTES),
+            Route("/mcp", mcp),
         ],
         exception_handlers={VoleryError: explain, HTTPException: explain},
-        max_body_size=MAX_REQUEST_BYTES,
     )
     return Guard(app, token)
 

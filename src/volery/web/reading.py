@@ -37,10 +37,13 @@ def standing(archive: Archive, swarm_id: str) -> dict[str, Json]:
     summary = archive.summary(swarm_id, with_value=False)
     with archive.open(swarm_id) as reader:
         header, missing = reader.header(), reader.missing_grants()
+        has_answered = header.kind is SwarmKind.ASK and header.status is SwarmStatus.DONE
+        answer = reader.value() if has_answered else None
     is_open = not (header.halt and header.halt.is_final)
     is_idle = summary.status is not SwarmStatus.RUNNING
     return {
         **msgspec.to_builtins(msgspec.structs.replace(summary, failures=[])),
+        "answer": answer,
         "missingGrants": missing,
         "remedy": header.halt and header.halt.remedy,
         "pausedSeconds": header.paused_seconds,

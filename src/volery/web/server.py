@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from volery.config.loading import load_settings
 from volery.gateway.gateway import Gateway
@@ -19,6 +20,7 @@ from volery.gateway.remote import until_released
 from volery.host import control
 from volery.host.locks import OwnerLock
 from volery.host.paths import SwarmFolder
+from volery.mcp.http import HttpEndpoint
 from volery.records.base import overlay
 from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant
@@ -61,11 +63,12 @@ async def serve(gateway: Gateway, port: int | None, flags: Grant, *, standby: bo
         url = f"http://127.0.0.1:{stack.enter_context(listener).getsockname()[1]}"
         hosting = Hosting(gateway, url)
         stack.push_async_callback(hosting.aclose)
-        http = _Http(_http_config(gateway, grant, token))
+        mcp = HttpEndpoint(gateway, grant)
+        http, leaving = _Http(_http_config(build_app(gateway, grant, token, mcp))), asyncio.Event()
 
         def leave() -> None:
             hosting.interrupt()
-            http.handle_exit(signal.SIGTERM, None)
+            leaving.set()
 
         async def preside() -> None:
             if not is_seated:
@@ -78,8 +81,11 @@ async def serve(gateway: Gateway, port: int | None, flags: Grant, *, standby: bo
         _announce(gateway, url, token, seat)
         async with asyncio.TaskGroup() as tasks:
             presiding = tasks.create_task(preside())
-            await http.serve([listener])
+            tasks.create_task(http.serve([listener]))
+            await leaving.wait()
             presiding.cancel()
+            await mcp.aclose()
+            http.handle_exit(signal.SIGTERM, None)
 
 
 def _session_grant(gateway: Gateway, flags: Grant) -> Grant:
@@ -110,9 +116,9 @@ async def _take(seat: SwarmFolder, lock: OwnerLock) -> None:
         await until_released(seat)
 
 
-def _http_config(gateway: Gateway, grant: Grant, token: str) -> uvicorn.Config:
+def _http_config(app: ASGIApp) -> uvicorn.Config:
     return uvicorn.Config(
-        build_app(gateway, grant, token),
+        app,
         lifespan="off",
         ws="none",
         log_config=None,

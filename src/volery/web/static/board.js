@@ -1,0 +1,95 @@
+// A swarm's event log, folded into what the views draw. An unknown event is passed over.
+
+export const STATUSES = ["done", "failed", "timeout", "killed", "running", "queued"];
+
+const noCounts = () => Object.fromEntries(STATUSES.map((status) => [status, 0]));
+
+export class Board {
+  children = [];
+  phases = new Map();
+  /** The top of the session tree. Each child has its own in `below`. */
+  roots = [];
+  counts = noCounts();
+  usage = { inputTokens: 0, outputTokens: 0, costUsd: null };
+  narration = "";
+  lines = [];
+  lastAt = 0;
+  #byRunId = new Map();
+  #bySession = new Map();
+  #groups = new Map();
+
+  /** Calls that have no child yet, as they wait at the live cap. */
+  get waiting() {
+    const gaps = [...this.#groups.values()].map((group) => Math.max(0, group.asked - group.spawned));
+    return gaps.reduce((sum, gap) => sum + gap, 0);
+  }
+
+  apply(event) {
+    const child = this.#byRunId.get(event.runId);
+    this.lastAt = event.at ?? this.lastAt;
+    switch (event.type) {
+      case "spawned":
+        return this.#add(event);
+      case "started":
+        return this.#move(child, "running", { model: event.model, startedAt: child?.startedAt ?? event.at });
+      case "parked":
+        return this.#move(child, "queued");
+      case "ended":
+        return this.#move(child, event.status, { error: event.error, endedAt: event.at });
+      case "spent":
+        return [this, child].forEach((payer) => payer && (payer.usage = sum(payer.usage, event.usage)));
+      case "expected":
+        return void (this.#group(event.groupId).asked = event.total);
+      case "phase":
+        this.#phase(event.title);
+        return void this.lines.push(event);
+      case "logged":
+        if (!event.level) this.narration = event.text;
+        return void this.lines.push(event);
+      case "notice":
+      case "changed":
+        return void this.lines.push(event);
+    }
+  }
+
+  #group(id) {
+    if (!this.#groups.has(id)) this.#groups.set(id, { asked: 0, spawned: 0 });
+    return this.#groups.get(id);
+  }
+
+  #phase(title) {
+    if (!this.phases.has(title)) this.phases.set(title, { title, children: [], counts: noCounts() });
+    return this.phases.get(title);
+  }
+
+  #add({ runId, groupId, sessionKey, parentKey, kind, label, phase, at }) {
+    const number = runId.split(".").at(-1);
+    const row = this.#phase(phase ?? "");
+    const child = { runId, number, kind, label, row, status: "queued", queuedAt: at, below: [] };
+    const parent = sessionKey === parentKey ? null : this.#bySession.get(parentKey);
+    for (const list of [this.children, row.children, parent?.below ?? this.roots]) list.push(child);
+    for (const counts of [this.counts, row.counts]) counts.queued += 1;
+    this.#byRunId.set(runId, child);
+    this.#bySession.set(sessionKey, child);
+    this.#group(groupId).spawned += 1;
+  }
+
+  #move(child, status, facts) {
+    if (!child) return;
+    for (const counts of [this.counts, child.row.counts]) {
+      counts[child.status] -= 1;
+      counts[status] += 1;
+    }
+    Object.assign(child, facts, { status, dot: null });
+  }
+}
+
+function sum(before, more) {
+  const isUnpriced = before?.costUsd == null && more.costUsd == null;
+  const add = (name) => (before?.[name] ?? 0) + (more[name] ?? 0);
+  return {
+    inputTokens: add("inputTokens"),
+    outputTokens: add("outputTokens"),
+    costUsd: isUnpriced ? null : add("costUsd"),
+  };
+}

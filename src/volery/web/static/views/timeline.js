@@ -1,0 +1,63 @@
+// When each child waited and ran, under a chart of how many ran at once.
+import { h } from "../dom.js";
+import { empty, mark, nameOf, paged } from "../parts.js";
+import { duration, t } from "../words.js";
+
+const COLUMNS = 96;
+const TICKS = [0, 0.25, 0.5, 0.75, 1];
+
+export function openTimeline(_, swarm) {
+  const memory = {};
+  return () => {
+    const { board, filter } = swarm;
+    const children = filter.apply(board.children);
+    if (!children.length) return [filter.draw(board.counts), empty(t(filter.isSet ? "filter.none" : "dots.none"))];
+    const start = board.children[0].queuedAt;
+    const end = swarm.standing.value.status === "running" ? Date.now() / 1000 : board.lastAt;
+    const share = (at = end) => (at - start) / Math.max(end - start, 0.001);
+    const [shown, more] = paged(children, memory);
+    const load = running(children, share);
+    const peak = Math.max(...load);
+    return [
+      filter.draw(board.counts),
+      h(
+        "div.card.timeline",
+        h(
+          "div.lane",
+          h("span", t("timeline.running"), h("small", t("timeline.peak", { peak }))),
+          h("div.load", load.map((n) => h("i", { style: `height: ${(100 * n) / (peak || 1)}%` }))),
+        ),
+        h("div.lane", h("span"), h("div.ticks", TICKS.map((tick) => h("small", duration(tick * (end - start)))))),
+        h("div", shown.map((child) => lane(swarm, child, share))),
+        more,
+      ),
+    ];
+  };
+}
+
+/** How many ran at the middle of each column. */
+function running(children, share) {
+  const changes = Array(COLUMNS + 1).fill(0);
+  const column = (at) => Math.min(COLUMNS, Math.round(share(at) * COLUMNS));
+  for (const child of children.filter(({ startedAt }) => startedAt)) {
+    changes[column(child.startedAt)] += 1;
+    changes[column(child.endedAt)] -= 1;
+  }
+  let level = 0;
+  return changes.slice(0, COLUMNS).map((change) => (level += change));
+}
+
+function lane(swarm, child, share) {
+  const { queuedAt, endedAt, startedAt, status } = child;
+  const span = (from, to) => `left: ${100 * share(from)}%; width: ${100 * (share(to) - share(from))}%`;
+  return h(
+    "a.lane",
+    { href: `${swarm.here}?child=${child.number}` },
+    h("span.name", mark(status), h("span", nameOf(child))),
+    h(
+      "div.track",
+      h("i.wait", { style: span(queuedAt, startedAt ?? endedAt) }),
+      startedAt && h("i.work", { "data-status": status, style: span(startedAt, endedAt) }),
+    ),
+  );
+}
