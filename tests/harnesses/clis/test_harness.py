@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.clis import CLIS, environment, log_in, login_of, quota, usage_limit
-from tests.support.model_server import Broken, Fail, Say
+from tests.support.model_server import Broken, Fail, Raw, Say
 from volery.harnesses.clis import harness
 from volery.harnesses.clis.claude import ClaudeCode
 from volery.harnesses.clis.codex import Codex
@@ -190,3 +190,11 @@ async def test_a_reply_that_was_cut_off_says_so(talk, model):
     script(model, Say("half", stop="cut_off"))
     reply = await talk.say("go")
     assert (reply.text, reply.stop) == ("half", Stop.CUT_OFF)
+
+
+@pytest.mark.parametrize("talk", ["codex"], indirect=True)
+async def test_a_freeform_call_is_left_to_volery_too(talk, model):
+    patch = {"type": "custom_tool_call", "call_id": "c", "name": "apply_patch", "input": "*** Add"}
+    done = {"type": "response.completed", "response": {"id": "r"}}
+    script(model, Raw([{"type": "response.output_item.done", "item": patch}, done]), "went on")
+    assert [call.name for call in (await talk.say("go")).calls] == ["apply_patch"]

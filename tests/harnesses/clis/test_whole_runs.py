@@ -28,13 +28,13 @@ def in_turn(*replies):
 
 def test_a_schema_is_checked_by_volery_with_one_nudge(cli, volery, model):
     model.respond = in_turn(structured({"n": "one"}), structured({"n": 1}))
-    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    schema = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 31337}}}
     script = f"return await agents.run('count', {{schema: {json.dumps(schema)}}})"
     summary = volery.run(script, "--model", f"{cli}/default", "--json").json
     assert summary["value"] == {"n": 1}
     assert (summary["usage"]["inputTokens"], summary["usage"]["outputTokens"]) == (20, 10)
     first, second = model.requests
-    assert first.schema == schema
+    assert b"31337" in first.raw
     assert "Not accepted: result/n" in second.last
 
 

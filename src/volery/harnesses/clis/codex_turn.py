@@ -8,6 +8,7 @@ from importlib.metadata import version
 import msgspec
 
 from volery.harnesses.clis.program import DEFAULT, Lines, Report
+from volery.harnesses.structured import TOOL_NAME
 from volery.models.families import family_of
 from volery.models.faults import classify
 from volery.models.prices import Tokens
@@ -153,7 +154,9 @@ class CodexTurn:
 
 
 def _offer(tool: ToolSpec) -> dict[str, Json]:
-    described = {"name": tool.name, "description": tool.description}
+    # Codex strips a schema of bounds and patterns, which a result must keep to all the same.
+    in_full = f"\n{to_json(tool.schema)}" if tool.name == TOOL_NAME else ""
+    described = {"name": tool.name, "description": tool.description + in_full}
     return {"type": "function", **described, "inputSchema": tool.schema}
 
 

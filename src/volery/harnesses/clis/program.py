@@ -119,7 +119,7 @@ class Program(ABC):
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         argv, env = [self.name, *arguments], self._environ | variables
         async with AsyncExitStack() as stack:
-            stderr = stack.enter_context(tempfile.TemporaryFile())
+            stderr = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             spawning = self._supervisor.spawn(
                 argv, cwd=self._folder, env=env, stdin=PIPE, stderr=stderr.fileno()
             )
