@@ -1,4 +1,4 @@
-# ruff: noqa: F704, F821, B018
+# ruff: noqa: F704, F821
 """fanout.js as a Python script, for `volery run`."""
 
 schema = {"type": "object", "properties": {"double": {"type": "integer"}}, "required": ["double"]}

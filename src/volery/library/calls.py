@@ -42,7 +42,7 @@ class Calls:
         """The ended child of this call. `placed` has the last word on the order for a new one."""
         origin, child = self._find(question, order)
         if self._earlier:
-            await self._replay.wait(child and child.end_order)
+            await self._replay.wait(child.end_order if child else None)
         self.swarm.check_running()
         if child:
             self.intake.group.total += 1
