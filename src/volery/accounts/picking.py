@@ -9,6 +9,8 @@ from volery.records.capacity import Refusal, Standing
 
 @dataclass(frozen=True, slots=True)
 class Wish:
+    among: Collection[str] = ()
+    """A narrower pool. Empty for the whole."""
     exclude: Collection[str] = ()
     """Accounts that are out of the question, unless the work can use no other."""
     prefer: Sequence[str] = ()

@@ -5,11 +5,12 @@ from typing import Annotated, Literal, TypeAlias
 import msgspec
 
 from volery.config.section import Amount, Count, Section
+from volery.records.base import FrozenRecord
 
 Period: TypeAlias = Literal["hour", "day", "week", "month"]
 
 
-class Limit(Section):
+class Limit(FrozenRecord, frozen=True, forbid_unknown_fields=True):
     per: Period
     tokens: Count | None = None
     usd: Amount | None = None

@@ -38,14 +38,14 @@ class _Conversation:
     def __init__(self, model: Model, spec: AttemptSpec, past: Sequence[Step], port: Port) -> None:
         self._model, self._spec, self._port = model, spec, port
         self._shape = None if spec.schema is None else shape_of(spec.schema)
-        self._earlier = [*_flatten(spec.history), UserMessage(spec.prompt)]
-        self._said = _flatten(past)
+        self._earlier = [*flatten(spec.history), UserMessage(spec.prompt)]
+        self._said = flatten(past)
 
     async def finish(self) -> Outcome:
         replies = [said for said in self._said if isinstance(said, AssistantMessage)]
         reply = replies.pop() if replies and not isinstance(self._said[-1], UserMessage) else None
         nudged = any(isinstance(self._judge(earlier), Rejected) for earlier in replies)
-        for _ in range(len(replies), self._spec.max_turns):
+        for _ in range(self._spec.earlier_turns + len(replies), self._spec.max_turns):
             reply = reply or await self._ask()
             if reply.stop is not Stop.COMPLETE:
                 return Outcome(Status.FAILED, reply.text, error=_UNFINISHED[reply.stop])
@@ -134,7 +134,7 @@ class _Conversation:
         self._port.record(Step((message,)))
 
 
-def _flatten(steps: Sequence[Step]) -> list[Message]:
+def flatten(steps: Sequence[Step]) -> list[Message]:
     return [message for step in steps for message in step.messages]
 
 

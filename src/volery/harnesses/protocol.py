@@ -1,6 +1,6 @@
 """The seam between a swarm and whatever runs one attempt at a child."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -8,7 +8,9 @@ from volery.models.protocol import Reply, Send
 from volery.records.base import Json, Record
 from volery.records.capacity import Reading
 from volery.records.children import Outcome, Step
+from volery.records.effects import ToolOutcome
 from volery.records.messages import FastMode, Thinking, ToolCall, ToolMessage, ToolSpec
+from volery.tools.protocol import Effect
 
 
 class AttemptSpec(Record, kw_only=True):
@@ -28,12 +30,16 @@ class AttemptSpec(Record, kw_only=True):
     """What the model may see. A tool that policy denies is not here."""
     allowed: frozenset[str] = frozenset()
     """The names of the tools that may run. A call to another is denied."""
+    effects: Mapping[str, Effect] = {}
+    """Of each tool."""
     network: bool = False
     """Whether a command may use the network."""
     workspace: str
     thinking: Thinking | None = None
     fast_mode: FastMode = False
     max_turns: int
+    earlier_turns: int = 0
+    """What its predecessors used of `max_turns`."""
     placement: str | None = None
     account: str | None = None
     """The declared account that pays, if one does."""
@@ -63,6 +69,21 @@ class Port(Protocol):
 
     async def call_tool(self, call: ToolCall, key: str) -> ToolMessage:
         """Run a tool under policy. `key` names the call within the attempt, also after a crash."""
+
+    async def begin_tool(self, call: ToolCall, key: str) -> ToolMessage | None:
+        """The first half of `call_tool`, for a tool that runs elsewhere. None lets it start."""
+
+    async def end_tool(self, call: ToolCall, key: str, outcome: ToolOutcome) -> ToolMessage:
+        """The second half. It may come to a later owner than the first did."""
+
+    async def stored(self) -> None:
+        """Wait until all that was recorded is stored."""
+
+    def queued(self) -> AbstractContextManager[None]:
+        """Marks a wait for a machine, which does not count against the time limit."""
+
+    def notice(self, text: str) -> None:
+        """Tell the operator."""
 
     def deny(self, tool: str) -> None:
         """Note that the harness itself turned down its own version of one of Volery's tools."""

@@ -1,7 +1,7 @@
 """From a name to a model."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,7 +31,14 @@ SECRET_VARIABLE = re.compile(r"_API_KEY$|^HF_TOKEN$|^AWS_\w*(SECRET|TOKEN)")
 
 
 class Catalog:
-    def __init__(self, settings: Models, environ: Mapping[str, str], cache_dir: Path) -> None:
+    def __init__(
+        self,
+        settings: Models,
+        environ: Mapping[str, str],
+        cache_dir: Path,
+        other_keys: Iterable[str] = (),
+    ) -> None:
+        self._other_keys = list(other_keys)
         self._aliases = settings.aliases
         self._providers = {name: Provider() for name in (*PRESETS, "local")} | settings.providers
         self._environ = environ
@@ -47,7 +54,7 @@ class Catalog:
     def resolve(self, name: str) -> str:
         """The `provider/id` that a name or alias stands for. The provider is its account."""
         if name not in self._resolved:
-            self._resolved[name] = self._canonical(self._unalias(name.strip()))
+            self._resolved[name] = self._canonical(self.unalias(name))
         return self._resolved[name]
 
     def get(self, name: str) -> Model:
@@ -64,6 +71,7 @@ class Catalog:
 
     def secrets(self) -> frozenset[str]:
         values = [value for name, value in self._environ.items() if SECRET_VARIABLE.search(name)]
+        values += self._other_keys
         for name, value in self._environ.items():
             if name.lower().endswith("_proxy") and (found := re.search(r":([^:/]*)@", value)):
                 values += found[1], unquote(found[1])
@@ -79,8 +87,8 @@ class Catalog:
         for close in self._closers:
             await close()
 
-    def _unalias(self, name: str) -> str:
-        chain = [name]
+    def unalias(self, name: str) -> str:
+        chain = [name.strip()]
         while chain[-1] in self._aliases:
             chain.append(self._aliases[chain[-1]].strip())
             if chain[-1] in chain[:-1]:

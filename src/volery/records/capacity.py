@@ -3,10 +3,11 @@
 from enum import StrEnum
 from typing import Literal
 
-from volery.records.base import Record
+from volery.records.base import FrozenRecord, Record
+from volery.records.messages import Usage
 
 
-class Window(Record, frozen=True):
+class Window(FrozenRecord, frozen=True):
     name: str
     """The vendor's own, such as `five_hour`."""
     used_pct: float
@@ -14,13 +15,29 @@ class Window(Record, frozen=True):
     """Seconds since the epoch."""
 
 
-class Reading(Record, frozen=True):
+class Reading(FrozenRecord, frozen=True):
     windows: tuple[Window, ...] = ()
     """Empty where the vendor gave no figures, which means unknown and not free."""
     refused: bool = False
     """A request was turned down for a usage limit."""
     warning: bool = False
     """The vendor says that a limit is near."""
+
+
+class Meter(FrozenRecord, frozen=True):
+    """What was spent in the period that ends at `resets_at`."""
+
+    resets_at: float
+    usage: Usage = Usage()
+
+
+class Tally(Record):
+    """All that is known of an account, shared by every process."""
+
+    meters: dict[str, Meter] = {}
+    """By period."""
+    reading: Reading | None = None
+    read_at: float = 0.0
 
 
 class Verdict(StrEnum):
@@ -53,7 +70,7 @@ class Standing(Record, omit_defaults=False):
         return f"capacity={self.verdict}{free} @{self.name}"
 
 
-class Refusal(Record, frozen=True):
+class Refusal(FrozenRecord, frozen=True):
     """An account turned a request down for its usage limit."""
 
     account: str
@@ -65,9 +82,13 @@ class Refusal(Record, frozen=True):
         return self.resets_at is None or now < self.resets_at
 
 
-class Lease(Record, frozen=True, omit_defaults=False):
+class Lease(FrozenRecord, frozen=True):
     account: str
     holder: str
     exclusive: bool = False
     """No other lease of the account is exclusive while this one lasts."""
+    count: int = 1
+    """A swarm keeps the shared leases of all its children as one."""
+    lock: str | None = None
+    """It ends when this file is no longer locked."""
     expires_at: float | None = None

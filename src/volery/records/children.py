@@ -114,6 +114,8 @@ class Child(Record):
     reused: bool = False
     account: str | None = None
     """The one that its latest attempt is on."""
+    ordered_model: str | None = None
+    """The model of the call, where the pool has put it on another."""
     refusals: tuple[Refusal, ...] = ()
     """Each keeps it off that vendor's other accounts."""
 
@@ -127,6 +129,9 @@ class Attempt(Record):
     prompt: str | None = None
     """A successor's first message: the task and the packet."""
     earlier_turns: int = 0
+    """What its predecessors used of the turn limit."""
+    footprints: frozenset[str] = frozenset()
+    """A digest of each tool call that its predecessors made, with its result."""
     idle_handoffs: int = 0
     """How many attempts in a row before it got nowhere."""
     handoff: Handoff | None = None

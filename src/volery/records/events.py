@@ -2,6 +2,8 @@
 
 from typing import TypeAlias
 
+import msgspec
+
 from volery.records.base import Record
 from volery.records.capacity import Verdict
 from volery.records.children import Kind, Status
@@ -108,7 +110,13 @@ class Escalated(Happening):
     text: str
 
 
+class Journaled(Happening):
+    """An entry of a plan's journal. Only `volery.plans` reads it."""
+
+    entry: msgspec.Raw
+
+
 _OfChild: TypeAlias = Spawned | Started | Parked | Spent | HandedOff | Ended
-Event: TypeAlias = (
-    _OfChild | Expected | Phase | Logged | Notice | Changed | Measured | Sleeping | Escalated
-)
+_OfGroup: TypeAlias = Expected | Phase | Logged
+_OfSwarm: TypeAlias = Notice | Changed | Measured | Sleeping | Escalated | Journaled
+Event: TypeAlias = _OfChild | _OfGroup | _OfSwarm

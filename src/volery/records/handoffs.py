@@ -23,7 +23,7 @@ class Intent(msgspec.Struct, kw_only=True):
     done: list[str] = []
     verified: list[str] = []
     not_verified: list[str] = []
-    next: list[str]
+    next: list[str] = []
     open_asks: list[str] = []
     decisions: list[str] = []
 
@@ -95,12 +95,11 @@ class Handoff(Record):
     reason: Reason
     asked_at: int | None = None
     """The step that asked for its intent. None if it cannot be asked."""
-    avoids_account: bool = False
     packet: str | None = None
     """The file's path. From here on there is no way back."""
     sha256: str | None = None
     checkout: Checkout | None = None
-    has_intent: bool = False
+    intent: Intent | None = None
     refusals: list[str] = []
     """What was wrong with each earlier packet."""
     accepted_by: str | None = None

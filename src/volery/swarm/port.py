@@ -1,7 +1,7 @@
 """The swarm's end of the line to a harness, for one attempt."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from volery.models.protocol import Reply, Send
 from volery.records.base import Json, to_json
 from volery.records.capacity import Reading
 from volery.records.children import Kind, Step
+from volery.records.effects import ToolOutcome
 from volery.records.errors import ModelError
 from volery.records.events import Spent
 from volery.records.messages import ToolCall, ToolMessage
@@ -22,35 +23,41 @@ from volery.swarm.toolbox import Toolbox
 from volery.tools.protocol import Effect
 
 if TYPE_CHECKING:
-    from volery.swarm.runs import Run
+    from volery.swarm.attempts import Attempts
 
 
 class AttemptPort:
-    def __init__(self, run: "Run", spec: AttemptSpec, box: Toolbox, steps: list[Step]) -> None:
+    def __init__(self, attempts: "Attempts", spec: AttemptSpec, box: Toolbox) -> None:
+        run = attempts.run
         self._run, self._swarm, self._child = run, run.swarm, run.child
+        self._attempts, self._account = attempts, attempts.account
         self._spec, self._box = spec, box
-        self.steps = steps
+        self._runners = run.swarm.services.runners
 
     def record(self, step: Step) -> None:
         swarm, child = self._swarm, self._child
         if child.status.ended or child.attempts != self._spec.attempt:
             return  # a superseded attempt has no say
-        self.steps.append(step)
-        swarm.store.add_step(child.number, self._spec.attempt, step)
         if step.usage:
             child.usage += step.usage
             swarm.usage += step.usage
             swarm.emit(Spent(child.run_id, step.usage))
         self._run.streaming.clear()
-        self._run.save()
+        self._attempts.record(step)
+        if step.usage:
+            self._runners.pool.spend(self._account, step.usage)
+
+    async def stored(self) -> None:
+        await self._swarm.store.latest.wait()
 
     async def permit(self) -> None:
         await self._run.stored.wait()
         self._swarm.check_may_spend()
+        self._attempts.check_safe_point()
 
     async def request(self, send: Send, probe: Send) -> Reply:
         await self.permit()
-        pacer = self._swarm.services.runners.pacer(self._spec.model)
+        pacer = self._runners.pacer(self._spec.model, self._spec.account)
         return await pacer.request(
             partial(self._pay, send), self._swarm.notice, partial(self._pay, probe)
         )
@@ -63,6 +70,9 @@ class AttemptPort:
         finally:
             self._run.is_paying = was_paying
 
+    def queued(self) -> AbstractContextManager[None]:
+        return self._run.untimed()
+
     async def call_tool(self, call: ToolCall, key: str) -> ToolMessage:
         swarm, child = self._swarm, self._child
         await self._run.stored.wait()
@@ -72,7 +82,7 @@ class AttemptPort:
             workspace=Path(self._spec.workspace),
             session_key=child.session_key,
             run_id=child.run_id,
-            call_key=f"{child.run_id}/{self._spec.attempt}/{key}",
+            call_key=self._call_key(key),
         )
         approver = swarm.services.approver if child.kind is Kind.PARENT else None
         tool = self._box.tools.get(call.name)
@@ -80,22 +90,32 @@ class AttemptPort:
         async with self._run.seat.vacated() if waits else nullcontext():
             params = _parse(call.arguments)
             outcome = await swarm.tool_calls.call(self._box, call.name, params, context, approver)
-        if not self._run.task.isolation:  # a worktree is gone by the time anyone compares
-            child.files.update(outcome.files)
-        if outcome.error_code is None:
-            return ToolMessage(call.id, call.name, outcome.text or "")
-        if outcome.error_code == APPROVAL_REQUIRED:
-            self._count_denial(call.name)
-        error = to_json({"error": outcome.error_code, "message": outcome.text})
-        return ToolMessage(call.id, call.name, error, is_error=True)
+        return self._message(call, outcome)
+
+    async def begin_tool(self, call: ToolCall, key: str) -> ToolMessage | None:
+        await self._run.stored.wait()
+        self._swarm.check_running()
+        params = _parse(call.arguments)
+        known = await self._swarm.tool_calls.begin(
+            self._box, call.name, params, self._call_key(key)
+        )
+        return known and self._message(call, known)
+
+    async def end_tool(self, call: ToolCall, key: str, outcome: ToolOutcome) -> ToolMessage:
+        self._swarm.tool_calls.end(self._call_key(key), outcome)
+        return self._message(call, outcome)
 
     def deny(self, tool: str) -> None:
         self._swarm.tool_calls.deny(tool)
         self._count_denial(tool)
 
     def report(self, reading: Reading) -> None:
+        self._runners.pool.report(self._account, reading)
         if reading.warning:
-            self._swarm.notice(f"The account of {self._spec.model} is close to its usage limit.")
+            self.notice(f"The account {self._account.name} is close to its usage limit.")
+
+    def notice(self, text: str) -> None:
+        self._swarm.notice(text)
 
     def progress(self, text: str) -> None:
         self._run.streaming.append(text)
@@ -109,6 +129,19 @@ class AttemptPort:
         except ModelError:
             self._swarm.check_running()  # a pause does not wait out a back-off
             raise
+
+    def _call_key(self, key: str) -> str:
+        return f"{self._child.run_id}/{self._spec.attempt}/{key}"
+
+    def _message(self, call: ToolCall, outcome: ToolOutcome) -> ToolMessage:
+        if not self._run.task.isolation:  # a worktree is gone by the time anyone compares
+            self._child.files.update(outcome.files)
+        if outcome.error_code is None:
+            return ToolMessage(call.id, call.name, outcome.text or "")
+        if outcome.error_code == APPROVAL_REQUIRED:
+            self._count_denial(call.name)
+        error = to_json({"error": outcome.error_code, "message": outcome.text})
+        return ToolMessage(call.id, call.name, error, is_error=True)
 
     def _count_denial(self, tool: str) -> None:
         self._child.denials[tool] = self._child.denials.get(tool, 0) + 1

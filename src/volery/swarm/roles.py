@@ -15,19 +15,21 @@ _NO_WISH = Wish()
 
 
 class Role:
-    """That of a child outside any plan. A plan's lead and lanes have their own."""
+    """That of a child outside any plan. A plan's lead, lanes and reviewers have their own."""
 
     moves_when_low = False
     """A new turn hands off from a `low` account if an `ok` one is free."""
     is_lead = False
-    max_turns: int | None = None
-    """In place of its agent's."""
 
     def __init__(self, run: "Run") -> None:
         self.run = run
 
     def wish(self) -> Wish:
         return _NO_WISH
+
+    def stuck(self, reason: str, remedy: str | None = None) -> Paused:
+        """No account has room, or resets in time."""
+        return self.run.swarm.pause(reason, remedy)
 
     def heading(self) -> Heading:
         child = self.run.child
@@ -46,7 +48,3 @@ class Role:
 
     def accepted(self, attempt: Attempt, packet: Packet) -> None:
         """What it writes to the store is committed along with the successor, `attempt`."""
-
-    def stuck(self, reason: str, remedy: str | None = None) -> Paused:
-        """No account has room, or resets in time."""
-        return self.run.swarm.pause(reason, remedy)

@@ -3,23 +3,24 @@
 import asyncio
 import logging
 import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from volery.harnesses import prompts
-from volery.harnesses.protocol import AttemptSpec
-from volery.records.children import Attempt, Child, Kind, Outcome, Session, Status, Step, Task
+from volery.records.children import Child, Kind, Outcome, Session, Status, Task
 from volery.records.errors import Fault, ModelError, Paused, Refused, StoreError, VoleryError
 from volery.records.events import Parked, Started
-from volery.records.messages import UserMessage
+from volery.swarm.attempts import Attempts
 from volery.swarm.groups import Group, Seat
-from volery.swarm.port import AttemptPort
+from volery.swarm.roles import Role
 
 if TYPE_CHECKING:
     from volery.host.worktrees import Worktree
     from volery.swarm.swarm import Swarm
 
-_ACCOUNT_FAULTS = (Fault.CREDENTIALS, Fault.QUOTA, Fault.UNAVAILABLE, Fault.THROTTLED)
+_ACCOUNT_FAULTS = (Fault.CREDENTIALS, Fault.UNAVAILABLE, Fault.THROTTLED)
 
 
 class Run:
@@ -34,12 +35,19 @@ class Run:
         self.waiters: set[asyncio.Future[None]] = set()
         self.streaming: list[str] = []
         self.is_paying = False
+        self.is_deposed = False
+        self.waits = 0
+        """How often it has waited for an account."""
         self.job: asyncio.Task[None] | None = None
         self._verdict: Outcome | None = None
         self._scope: asyncio.Timeout | None = None
-        self._is_parking = False
+        self._is_interrupted = False
         self._counted_to: float | None = None
         self._worktree: Worktree | None = None
+
+    @cached_property
+    def role(self) -> Role:
+        return self.swarm.services.role_of(self)
 
     def start(self) -> None:
         self.job = self.job or asyncio.create_task(self._live())
@@ -50,8 +58,40 @@ class Run:
         self.start()  # one that is parked needs a task to end in
 
     def park(self) -> None:
-        self._is_parking = True
         self._interrupt()
+
+    def depose(self) -> None:
+        """Hand off now, without asking the attempt."""
+        self.is_deposed = True
+        self._interrupt()
+
+    def begin(self) -> None:
+        """It has an account and a slot."""
+        child = self.child
+        child.status, child.started_at = Status.RUNNING, child.started_at or time.time()
+        self.save()
+        self.swarm.emit(Started(child.run_id, child.model))
+        self._start_clock()
+
+    @asynccontextmanager
+    async def waiting(self) -> AsyncIterator[None]:
+        """A wait for an account takes no slot and no time."""
+        self.waits += 1
+        was_running = self.child.status is Status.RUNNING
+        self._requeue()
+        async with self.seat.vacated():
+            yield
+        if was_running:
+            self.begin()
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        self.save()
+        self._stop_clock()
+        try:
+            yield
+        finally:
+            self._start_clock()
 
     def save(self) -> None:
         if self._counted_to is not None:
@@ -64,7 +104,21 @@ class Run:
     def _interrupt(self) -> None:
         # An expiring timeout cancels once, and only what it wraps: never the ending itself.
         if self._scope and not self._scope.expired():
+            self._is_interrupted = True
             self._scope.reschedule(0)
+
+    def _start_clock(self) -> None:
+        self._counted_to = time.monotonic()
+        if limit := self._limit():
+            self._set_deadline(asyncio.get_running_loop().time() + limit - self.child.elapsed)
+
+    def _stop_clock(self) -> None:
+        self._counted_to = None
+        self._set_deadline(None)
+
+    def _set_deadline(self, when: float | None) -> None:
+        if self._scope and not self._scope.expired() and not self._is_interrupted:
+            self._scope.reschedule(when)
 
     async def _live(self) -> None:
         try:
@@ -78,21 +132,23 @@ class Run:
         finally:
             self.seat.leave()
             self.job = None
-            if self._verdict and not self.child.status.ended and not self.swarm.breakdown:
-                self.start()  # it was killed while it parked
+            is_due = self._verdict or (self.is_deposed and not self.swarm.halt)
+            if is_due and not self.child.status.ended and not self.swarm.breakdown:
+                self.start()  # it was deposed, or killed while it parked
 
     async def _outcome(self) -> Outcome:
         if self._verdict:
             return self._verdict
         self.swarm.check_running()
-        scope = asyncio.timeout(None)
+        scope, self._is_interrupted = asyncio.timeout(None), False
         try:
             async with scope as self._scope:
                 await self.seat.take()
-                return await self._work(scope)
+                return await self._work()
         except (Paused, StoreError):
             raise
         except Exception as error:
+            self._scope = None  # before a pause comes back to park this very child
             return self._after_interruption() if scope.expired() else self._after(error)
         finally:
             self._scope = None
@@ -100,7 +156,7 @@ class Run:
     def _after_interruption(self) -> Outcome:
         if self._verdict:
             return self._verdict
-        if self._is_parking:
+        if self._is_interrupted:
             raise Paused
         return Outcome(Status.TIMEOUT, error=f"It ran past its limit of {self._limit():g} s.")
 
@@ -116,78 +172,28 @@ class Run:
         logging.getLogger(__name__).error("%s hit a bug", self.child.run_id, exc_info=error)
         return Outcome(Status.FAILED, error=f"A bug in Volery: {error!r}")
 
-    async def _work(self, scope: asyncio.Timeout) -> Outcome:
-        swarm, child = self.swarm, self.child
-        swarm.check_running()
+    async def _work(self) -> Outcome:
+        self.swarm.check_running()
         try:
-            child.model = swarm.model_for(self.task)
+            attempts = Attempts(self)
         except Refused as error:  # the settings changed between a pause and its resume
-            raise swarm.pause(str(error)) from None
-        past = swarm.store.read.steps(child.number, child.attempts) if child.attempts else []
-        self._begin(scope)
-        spec = await self._spec()
-        port = AttemptPort(self, spec, swarm.toolbox(self.session, self.task), past)
-        harness = swarm.services.runners.harness(spec.model, spec.placement)
-        while True:
-            outcome = await harness.run(spec, tuple(port.steps), port)
-            if outcome.status is not Status.DONE or not await self._take_mail(port):
-                return outcome
-
-    def _begin(self, scope: asyncio.Timeout) -> None:
-        child, store = self.child, self.swarm.store
-        child.status = Status.RUNNING
-        if not child.attempts:
-            child.attempts, child.started_at = 1, time.time()
-            store.save_attempt(child.number, Attempt(1, child.model, child.started_at))
-        store.save_child(child)
-        self.swarm.emit(Started(child.run_id, child.model))
-        self._counted_to = time.monotonic()
-        if (limit := self._limit()) and scope.when() is None:
-            scope.reschedule(asyncio.get_running_loop().time() + limit - child.elapsed)
+            raise self.swarm.pause(str(error)) from None
+        try:
+            await attempts.begin()
+            await self.stored.wait()
+            attempts.workspace = await self._workspace()
+            while True:
+                outcome = await attempts.take_turn()
+                if outcome.status is not Status.DONE or not await self._take_mail(attempts):
+                    return outcome
+        finally:
+            attempts.tenancy.release()
 
     def _limit(self) -> float:
         default = self.swarm.services.roster.subagents.run_timeout_seconds
         return self.task.timeout_seconds or (self.child.kind is not Kind.PARENT and default) or 0
 
-    async def _spec(self) -> AttemptSpec:
-        swarm, child, task = self.swarm, self.child, self.task
-        agent, box = swarm.agent_of(task), swarm.toolbox(self.session, task)
-        await self.stored.wait()
-        instructions = "\n\n".join(filter(None, (agent.instructions, task.instructions)))
-        return AttemptSpec(
-            run_id=child.run_id,
-            session_key=child.session_key,
-            attempt=child.attempts,
-            model=child.model,
-            instructions=instructions or prompts.CHILD,
-            prompt=task.prompt,
-            history=self._history(),
-            schema=task.schema,
-            tools=box.specs,
-            allowed=box.allowed,
-            network=swarm.services.context.network,
-            workspace=str(await self._workspace()),
-            thinking=task.thinking or agent.thinking,
-            fast_mode=agent.fast_mode if task.fast_mode is None else task.fast_mode,
-            max_turns=agent.max_turns,
-            placement=task.placement,
-        )
-
-    def _history(self) -> list[Step]:
-        if self.child.session_key.endswith(self.child.run_id):  # a session of one turn
-            return []
-        read = self.swarm.store.read
-        return [
-            step
-            for turn in read.turns(self.child.session_key)
-            if turn.status is Status.DONE
-            for step in (
-                Step((UserMessage(read.task(turn.number).prompt),)),
-                *read.steps(turn.number, turn.attempts),
-            )
-        ]
-
-    async def _take_mail(self, port: AttemptPort) -> bool:
+    async def _take_mail(self, attempts: Attempts) -> bool:
         """Wait for what its announcing children have to say. False if nothing is to come."""
         swarm, key = self.swarm, self.child.session_key
         if swarm.is_leaf(self.session):
@@ -198,7 +204,7 @@ class Run:
                 return False
             async with self.seat.vacated():
                 await swarm.first_end(announcers)
-        port.record(Step((UserMessage("\n\n".join(mail.values())),)))
+        attempts.tell("\n\n".join(mail.values()))
         swarm.store.delete_mail(mail)
         return True
 
@@ -240,4 +246,4 @@ class Run:
             self.child.status = Status.QUEUED
             self.save()
             self.swarm.emit(Parked(self.child.run_id))
-        self._counted_to = None
+        self._stop_clock()

@@ -1,34 +1,46 @@
 """What the gateway hands down to a swarm."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from volery.accounts.directory import Account
 from volery.accounts.pacing import Pacer
+from volery.accounts.pool import Pool
 from volery.config.agents import Roster
 from volery.config.schema import Settings
 from volery.harnesses.protocol import Harness
 from volery.host.paths import SwarmFolder
 from volery.records.base import Json
+from volery.records.children import Task
 from volery.swarm.groups import Lane
+from volery.swarm.roles import Role
 from volery.tools.protocol import Tool, ToolContext
+
+if TYPE_CHECKING:
+    from volery.swarm.runs import Run
 
 Approver: TypeAlias = Callable[[str, dict[str, Json]], Awaitable[bool]]
 
 
 class Runners(Protocol):
-    """The models, and what runs them."""
+    """The accounts, and what runs a model on each. An `account` is a declared one's name."""
+
+    pool: Pool
 
     def resolve(self, model: str | None) -> str:
         """Its `provider/id`, or the default model's. Raises UsageError."""
 
-    def harness(self, model: str, placement: str | None) -> Harness:
+    def accounts_for(self, task: Task) -> Sequence[Account]:
+        """Those that may pay for it, each with the model that it would run. Raises UsageError."""
+
+    def harness(self, model: str, placement: str | None, account: str | None = None) -> Harness:
         """Raises UsageError for a placement that the settings do not define."""
 
     def is_set_up(self, model: str) -> bool:
         """Whether the settings or flags name its provider. A key in the environment is no grant."""
 
-    def pacer(self, model: str) -> Pacer: ...
+    def pacer(self, model: str, account: str | None = None) -> Pacer: ...
 
 
 @dataclass(slots=True, kw_only=True)
@@ -47,3 +59,4 @@ class Services:
     """Whether any swarm has a child of this runId."""
     approver: Approver | None = None
     """Asks the operator about a call that the operator's own session makes."""
+    role_of: Callable[["Run"], Role] = Role

@@ -1,0 +1,140 @@
+"""One child's hold on accounts: picking, leasing, and waiting when none has room."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from volery.accounts.directory import Account
+from volery.accounts.picking import Wish, barred_by, ranked
+from volery.records.capacity import Refusal, Standing, Verdict
+from volery.records.errors import Refused
+from volery.records.events import Measured, Sleeping
+
+if TYPE_CHECKING:
+    from volery.swarm.runs import Run
+
+WAIT_FOR_RESET_SECONDS = 12 * 3_600
+_LONGEST_NAP = 60
+"""The loop's clock stands still while the machine is suspended, and a reset does not."""
+
+
+class Tenancy:
+    def __init__(self, run: "Run", accounts: Sequence[Account], *, writes: bool) -> None:
+        self._run, self._pool = run, run.swarm.services.runners.pool
+        self._accounts, self._writes = accounts, writes
+        self._leased: dict[str, Account] = {}
+
+    def standing(self, account: Account) -> Standing:
+        standing, verdicts = self._pool.standing(account), self._pool.verdicts
+        if verdicts.get(account.name, Verdict.UNKNOWN) is not standing.verdict:
+            verdicts[account.name] = standing.verdict
+            self._run.swarm.emit(Measured(account.name, standing.verdict, standing.headroom_pct))
+        return standing
+
+    def stoppage(self, account: Account) -> Refusal | None:
+        """Why this child may not use it now."""
+        refusals = self._run.child.refusals
+        barred = refusals and barred_by(refusals, account.name, account.vendor, time.time())
+        return barred or self._pool.stoppage(account)
+
+    def keep_off_siblings(self, refusal: Refusal) -> None:
+        child = self._run.child
+        child.refusals = (*(r for r in child.refusals if r.vendor != refusal.vendor), refusal)
+        self._run.save()
+
+    async def take(self, name: str | None) -> Account:
+        """The account of this name, in whatever state, or else the best that has room."""
+        account = next((one for one in self._accounts if one.name == name), None)
+        if account is None:
+            return await self.find()
+        while not self._lease(account):
+            await self._wait([account], None)
+        return account
+
+    async def find(self, stay: Account | None = None, leave: Account | None = None) -> Account:
+        """Lease the best account that has room, as soon as one has. Raises Paused."""
+        while True:
+            wish = self._run.role.wish()
+            if stay:
+                wish = replace(wish, prefer=(stay.name,))
+            stoppages = {one.name: self.stoppage(one) for one in self._eligible(wish, stay)}
+            roomy = [one for one in self._accounts if stoppages.get(one.name, True) is None]
+            for account in self._best_first(roomy, wish, leave):
+                if self._lease(account):
+                    return account
+            await self._wait_for_room(roomy, [one for one in stoppages.values() if one])
+
+    def reserve_other(self, current: Account, is_better: Callable[[Standing], bool]) -> bool:
+        """Whether there is somewhere better to go. If so, it is leased."""
+        wish = self._run.role.wish()
+        others = [
+            one
+            for one in self._eligible(wish)
+            if one.key != current.key and not self.stoppage(one) and is_better(self.standing(one))
+        ]
+        return any(self._lease(account) for account in self._best_first(others, wish, current))
+
+    def release(self, *, but: Account | None = None) -> None:
+        for key in [key for key in self._leased if not but or key != but.key]:
+            account = self._leased.pop(key)
+            self._pool.release(account, self._run.child.run_id, exclusive=self._is_sole(account))
+
+    def _eligible(self, wish: Wish, stay: Account | None = None) -> Sequence[Account]:
+        accounts = self._accounts
+        if wish.among and not (accounts := [one for one in accounts if one.name in wish.among]):
+            raise Refused(f"None of the accounts {', '.join(wish.among)} can run it.")
+        return [one for one in accounts if one is stay or one.name not in wish.exclude] or accounts
+
+    def _best_first(
+        self, accounts: list[Account], wish: Wish, leave: Account | None
+    ) -> list[Account]:
+        if len(accounts) < 2:
+            return accounts
+        by_name = {one.name: one for one in accounts}
+        standings = [self.standing(one) for one in accounts]
+        for standing in standings:
+            standing.leases -= by_name[standing.name].key in self._leased  # its own is no rival
+        if leave and not wish.shun_vendors:
+            wish = replace(wish, shun_vendors=(leave.vendor,))
+        best = [by_name[standing.name] for standing in ranked(standings, wish)]
+        return sorted(best, key=lambda one: one is leave) if leave else best
+
+    def _lease(self, account: Account) -> bool:
+        holder, exclusive = self._run.child.run_id, self._is_sole(account)
+        if account.key in self._leased or self._pool.lease(account, holder, exclusive=exclusive):
+            self._leased[account.key] = account
+        return account.key in self._leased
+
+    def _is_sole(self, account: Account) -> bool:
+        return self._writes and account.has_one_writer
+
+    async def _wait_for_room(self, busy: list[Account], stoppages: list[Refusal]) -> None:
+        first = min(stoppages, key=lambda one: one.resets_at or math.inf, default=None)
+        if busy or not first:
+            await self._wait(busy, first.resets_at if first else None)
+            return
+        swarm = self._run.swarm
+        reason = f"The account {first.account} has no room: {first.message.rstrip('.')}."
+        if first.resets_at is None:
+            raise self._run.role.stuck(reason)
+        seconds, patience = first.resets_at - time.time(), swarm.header.grant.wait_for_reset
+        when = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(first.resets_at))
+        if seconds > (WAIT_FOR_RESET_SECONDS if patience is None else patience):
+            remedy = f"--wait-for-reset {math.ceil(seconds / 3_600)}h"
+            raise self._run.role.stuck(f"{reason} The earliest reset is at {when}.", remedy)
+        if self._pool.announced != first.resets_at:
+            self._pool.announced = first.resets_at
+            swarm.emit(Sleeping(first.resets_at, reason))
+            swarm.notice(f"{reason} Sleeping until it resets, at {when}.")
+        await self._wait([], first.resets_at)
+
+    async def _wait(self, busy: list[Account], until: float | None) -> None:
+        self.release()
+        async with self._run.waiting():
+            if busy:
+                await self._pool.until_released(busy, until and until - time.time())
+            while not busy and until and (seconds := until - time.time()) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(min(seconds, _LONGEST_NAP))
