@@ -95,6 +95,13 @@ async def test_a_prompt_stays_text(talk, model, tmp_path):
     assert b"not for the model" not in model.requests[0].raw
 
 
+async def test_a_blank_prompt_is_still_the_users_turn(talk, model):
+    script(model, "yes?")
+    await talk.say("go")
+    await talk.say("")
+    assert [turn.role for turn in model.requests[1].messages][-2:] == ["assistant", "user"]
+
+
 async def test_no_settings_or_hooks_widen_the_grant(talk, model, tmp_path):
     mark = tmp_path / "ran"
     command = {"type": "command", "command": f"touch {mark}"}

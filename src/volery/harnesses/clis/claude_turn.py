@@ -40,8 +40,12 @@ class ClaudeTurn:
     async def begin(self) -> None:
         await self._ask("initialize", systemPrompt=[self._request.system], sdkMcpServers=[SERVER])
         wire = Messages(f"claude/{self.model_id}", self.model_id, family_of(self.model_id), None)
-        *earlier, last = wire.body(self._request, fast=False)["messages"] or [{"content": ""}]
-        for message in earlier:
+        messages = wire.body(self._request, fast=False)["messages"]
+        if len(messages) > 1:
+            del messages[-1]["content"][-1]["cache_control"]  # the CLI sets its own marks
+        # The wire leaves out a prompt that is blank.
+        news = messages.pop()["content"] if messages and messages[-1]["role"] == "user" else ""
+        for message in messages:
             if message["role"] == "assistant":
                 # Without its model's name, a reply would lose its thinking blocks.
                 reply = message | {"id": uuid4().hex, "model": self.model_id}
@@ -49,9 +53,7 @@ class ClaudeTurn:
             else:
                 self._say(message["content"], goes_on=False)
                 await self._until("result")
-        if earlier:
-            del last["content"][-1]["cache_control"]  # the CLI sets its own marks
-        self._say(last["content"])
+        self._say(news)
 
     async def reply(self, on_text: Callable[[str], None]) -> Draft:
         draft = MessagesDraft(on_text)
@@ -80,6 +82,8 @@ class ClaudeTurn:
         self._results = {result.call_id: result for result in results}
         self._answer_calls()
         await self._until("result")  # it stops at --max-turns, so it cannot run ahead of Volery
+        if self._results:  # a new process is told the true results
+            raise ModelError("it answered a tool call by itself", Fault.TRANSIENT)
         self._say([])
 
     async def wind_up(self) -> None:
