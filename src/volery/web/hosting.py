@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
 
@@ -12,7 +14,11 @@ from volery.gateway.owned import Owned
 from volery.records.base import Json
 from volery.records.errors import UsageError, VoleryError
 from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
+from volery.swarm.swarm import Swarm
 from volery.web.seat import Declined, Errand, Resume, Running, Say
+
+WriteOut: TypeAlias = Callable[[Json, Path], None]
+"""Writes a swarm's value to the file that `--out` named."""
 
 SHUTDOWN = "The server shut down. The next one goes on with it."
 _NAME_LENGTH = 80
@@ -20,8 +26,8 @@ _log = logging.getLogger(__name__)
 
 
 class Hosting:
-    def __init__(self, gateway: Gateway, url: str) -> None:
-        self._gateway, self._url = gateway, url
+    def __init__(self, gateway: Gateway, url: str, write_out: WriteOut) -> None:
+        self._gateway, self._url, self._write_out = gateway, url, write_out
         self._jobs: set[asyncio.Task[None]] = set()
         self._owned: dict[str, Owned] = {}
         self._is_leaving = False
@@ -55,8 +61,7 @@ class Hosting:
             owned.interrupt(SHUTDOWN)
 
     async def aclose(self) -> None:
-        if not self._is_leaving:
-            self.interrupt()
+        """Call `interrupt` first."""
         while self._jobs:
             await asyncio.wait(self._jobs)
 
@@ -123,3 +128,14 @@ class Hosting:
             await owned.drive()
         finally:
             del self._owned[owned.swarm.id]
+        await self._deliver(owned.swarm)
+
+    async def _deliver(self, swarm: Swarm) -> None:
+        """Before the swarm is stored as done, so that whoever sees that finds the file."""
+        out = swarm.header.delivery.out
+        if out and swarm.halt and swarm.halt.status is SwarmStatus.DONE:
+            await swarm.store.latest.wait()
+            try:
+                await asyncio.to_thread(self._write_out, swarm.store.read.value(), Path(out))
+            except VoleryError as error:
+                swarm.notice(f"{error} `volery resume {swarm.id}` tries to write it again.")

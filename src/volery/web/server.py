@@ -3,12 +3,11 @@
 import asyncio
 import errno
 import logging
-import os
 import signal
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 
 import uvicorn
@@ -26,7 +25,7 @@ from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant
 from volery.tools.policy import check_grants
 from volery.web.app import build_app
-from volery.web.hosting import Hosting
+from volery.web.hosting import Hosting, WriteOut
 from volery.web.seat import seat_of
 from volery.web.tokens import find_token
 
@@ -36,11 +35,13 @@ _log = logging.getLogger(__name__)
 
 class _Http(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # the swarms must hear of a signal too
+        return nullcontext()  # signals are for the command, since the swarms must pause first
 
 
-async def serve(gateway: Gateway, port: int | None, flags: Grant, *, standby: bool) -> None:
-    """Until a signal. `flags` are for the sessions that begin through the server."""
+async def serve(
+    gateway: Gateway, port: int | None, flags: Grant, write_out: WriteOut, *, standby: bool
+) -> None:
+    """Until it is cancelled. `flags` are for the sessions that begin through the server."""
     grant, seat = _session_grant(gateway, flags), seat_of(gateway.home)
     gateway.home.make(seat.path)
     token, lock = find_token(gateway.environ, seat.path / "token"), OwnerLock(seat.owner_lock)
@@ -49,43 +50,24 @@ async def serve(gateway: Gateway, port: int | None, flags: Grant, *, standby: bo
         is_seated = await lock.acquire()
         if not (is_seated or standby):
             raise OwnedError(f"Another server runs for {gateway.home.path}.")
-        listener = _listen(USUAL_PORT if port is None else port)
-        if not (listener or is_seated):
-            _log.info("Standing by. This server listens once the running one is gone.")
-            _on_signals(_cancel_this_task())
-            try:
-                await _take(seat, lock)
-            except asyncio.CancelledError:
-                return
-            is_seated, listener = True, _listen(USUAL_PORT if port is None else port)
-        if not (listener := listener or (port is None and _listen(0)) or None):
+        listener = _listen(port)
+        if not (listener or is_seated):  # the running server has the port
+            await _stand_by(seat, lock)
+            is_seated, listener = True, _listen(port)
+        if not listener:
             raise UsageError(f"Port {port} is in use. Choose another with --port.")
         url = f"http://127.0.0.1:{stack.enter_context(listener).getsockname()[1]}"
-        hosting = Hosting(gateway, url)
+        hosting, mcp = Hosting(gateway, url, write_out), HttpEndpoint(gateway, grant)
         stack.push_async_callback(hosting.aclose)
-        mcp = HttpEndpoint(gateway, grant)
-        http, leaving = _Http(_http_config(build_app(gateway, grant, token, mcp))), asyncio.Event()
-
-        def leave() -> None:
-            hosting.interrupt()
-            leaving.set()
-
-        async def preside() -> None:
-            if not is_seated:
-                _log.info("Standing by. This server takes over when the running one is gone.")
-                await _take(seat, lock)
-            await stack.enter_async_context(control.listening(seat.socket, hosting.answer))
-            await hosting.adopt()
-
-        _on_signals(leave)
+        await stack.enter_async_context(_answering(build_app(gateway, grant, token, mcp), listener))
+        stack.push_async_callback(mcp.aclose)
+        stack.callback(hosting.interrupt)
         _announce(gateway, url, token, seat)
-        async with asyncio.TaskGroup() as tasks:
-            presiding = tasks.create_task(preside())
-            tasks.create_task(http.serve([listener]))
-            await leaving.wait()
-            presiding.cancel()
-            await mcp.aclose()
-            http.handle_exit(signal.SIGTERM, None)
+        if not is_seated:
+            await _stand_by(seat, lock)
+        await stack.enter_async_context(control.listening(seat.socket, hosting.answer))
+        await hosting.adopt()
+        await asyncio.Future()
 
 
 def _session_grant(gateway: Gateway, flags: Grant) -> Grant:
@@ -99,25 +81,27 @@ def _session_grant(gateway: Gateway, flags: Grant) -> Grant:
     return overlay(flags, fixed)
 
 
-def _listen(port: int) -> socket.socket | None:
-    """None if the port is in use."""
+def _listen(port: int | None) -> socket.socket | None:
+    """None if the port that was asked for is in use."""
+    number = USUAL_PORT if port is None else port
     try:
-        return socket.create_server(("127.0.0.1", port))
+        return socket.create_server(("127.0.0.1", number))
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            return None
-        raise UsageError(
-            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}."
-        ) from None
+            return _listen(0) if port is None else None
+        raise UsageError(f"Cannot listen on port {number}: {error.strerror}.") from None
 
 
-async def _take(seat: SwarmFolder, lock: OwnerLock) -> None:
+async def _stand_by(seat: SwarmFolder, lock: OwnerLock) -> None:
+    _log.info("Standing by, to take over when the running server is gone.")
     while not await lock.acquire():
         await until_released(seat)
+    _log.info("Taking over.")
 
 
-def _http_config(app: ASGIApp) -> uvicorn.Config:
-    return uvicorn.Config(
+@asynccontextmanager
+async def _answering(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    config = uvicorn.Config(
         app,
         lifespan="off",
         ws="none",
@@ -127,18 +111,13 @@ def _http_config(app: ASGIApp) -> uvicorn.Config:
         server_header=False,
         timeout_graceful_shutdown=3,
     )
-
-
-def _cancel_this_task() -> Callable[[], object]:
-    task = asyncio.current_task()
-    assert task
-    return task.cancel
-
-
-def _on_signals(act: Callable[[], object]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, act)
+    http = _Http(config)
+    serving = asyncio.create_task(http.serve([listener]))
+    try:
+        yield
+    finally:
+        http.handle_exit(signal.SIGTERM, None)  # which also ends the event streams
+        await serving
 
 
 def _announce(gateway: Gateway, url: str, token: str, seat: SwarmFolder) -> None:

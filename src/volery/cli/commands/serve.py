@@ -1,4 +1,7 @@
+import asyncio
 import logging
+import signal
+from contextlib import suppress
 
 import click
 
@@ -23,8 +26,17 @@ async def command(gateway: Gateway, port: int | None, no_standby: bool, grant: G
 
     The flags that limit and grant are for the sessions that begin through the server.
     """
+    from volery.cli.tables import write_value
     from volery.web.server import serve
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("volery.web").setLevel(logging.INFO)
-    await serve(gateway, port, grant, standby=not no_standby)
+    serving = asyncio.create_task(serve(gateway, port, grant, write_value, standby=not no_standby))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            # Only once, since a second cancellation would cut the shutdown short.
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: serving.cancelling() or serving.cancel()
+            )
+    with suppress(asyncio.CancelledError):
+        await serving

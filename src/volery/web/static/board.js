@@ -7,8 +7,8 @@ const noCounts = () => Object.fromEntries(STATUSES.map((status) => [status, 0]))
 export class Board {
   children = [];
   phases = new Map();
-  /** The top of the session tree. Each child has its own in `below`. */
-  roots = [];
+  /** The session tree. What is `below` a node are children, and phases of children. */
+  root = { below: [] };
   counts = noCounts();
   usage = { inputTokens: 0, outputTokens: 0, costUsd: null };
   narration = "";
@@ -66,8 +66,8 @@ export class Board {
     const number = runId.split(".").at(-1);
     const row = this.#phase(phase ?? "");
     const child = { runId, number, kind, label, row, status: "queued", queuedAt: at, below: [] };
-    const parent = sessionKey === parentKey ? null : this.#bySession.get(parentKey);
-    for (const list of [this.children, row.children, parent?.below ?? this.roots]) list.push(child);
+    const parent = (sessionKey !== parentKey && this.#bySession.get(parentKey)) || this.root;
+    for (const list of [this.children, row.children, fold(parent, phase).below]) list.push(child);
     for (const counts of [this.counts, row.counts]) counts.queued += 1;
     this.#byRunId.set(runId, child);
     this.#bySession.set(sessionKey, child);
@@ -82,6 +82,17 @@ export class Board {
     }
     Object.assign(child, facts, { status, dot: null });
   }
+}
+
+/** Where in the tree the children of that parent and phase go. */
+function fold(parent, title) {
+  if (!title) return parent;
+  parent.folds ??= new Map();
+  if (!parent.folds.has(title)) {
+    parent.folds.set(title, { title, below: [] });
+    parent.below.push(parent.folds.get(title));
+  }
+  return parent.folds.get(title);
 }
 
 function sum(before, more) {

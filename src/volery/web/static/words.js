@@ -14,7 +14,13 @@ const [dateAndTime, time] = [{ dateStyle: "medium", timeStyle: "short" }, { time
 
 export const count = numbers({ maximumFractionDigits: 1 });
 export const money = (usd) => (usd == null ? "–" : usd >= 0.1 || !usd ? cents(usd) : fractions(usd));
-export const tokens = (usage) => count((usage?.inputTokens ?? 0) + (usage?.outputTokens ?? 0));
+const rounded = numbers({ notation: "compact", minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+
+export function tokens(usage) {
+  const total = (usage?.inputTokens ?? 0) + (usage?.outputTokens ?? 0);
+  return total < 1e6 ? count(total) : rounded(total);
+}
+
 export const moment = (seconds) => dateAndTime(seconds * 1000);
 export const clock = (seconds) => time(seconds * 1000);
 

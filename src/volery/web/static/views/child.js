@@ -72,6 +72,16 @@ const said = (role, title, ...content) => h("li", { "data-role": role }, h("smal
 
 function message({ role, text = "", calls = [], name, isError }) {
   if (role === "tool") return said(isError ? "error" : role, t(isError ? "child.toolFailed" : "child.toolSaid", { name }), block(text, "code"));
-  const asked = calls.map((call) => h("div.call", h("b", t("child.calls", { name: call.name })), block(call.arguments, "code")));
+  const asked = calls.map((call) => h("div.call", h("b", t("child.calls", { name: call.name })), block(spelledOut(call.arguments), "code")));
   return said(role, t(`role.${role}`), text && block(text), asked);
+}
+
+/** One argument to a line, so that a script or a file reads as it was written. */
+function spelledOut(json) {
+  const line = ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value, null, 2)}`;
+  try {
+    return json.startsWith("{") ? Object.entries(JSON.parse(json)).map(line).join("\n") : json;
+  } catch {
+    return json;
+  }
 }

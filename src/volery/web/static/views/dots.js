@@ -28,6 +28,7 @@ export function openDots(_, swarm) {
       shown.length
         ? h("div.phases", { "data-size": size, ...events }, shown.map(([row, children]) => phase(swarm, row, children)))
         : empty(t(filter.isSet ? "filter.none" : "dots.none")),
+      swarm.standing.value.canStop && board.waiting > 0 && h("small", t("dots.waiting", { waiting: board.waiting })),
       listing(swarm, memory),
       pointed?.isConnected && tip(pointed),
     ];

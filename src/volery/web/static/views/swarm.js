@@ -19,7 +19,7 @@ const FRAME_MS = 150;
 
 export function openSwarm(signal, id) {
   const path = `/swarms/${id}`;
-  const standing = watch(`${path}/standing`, signal);
+  const standing = watch(`${path}/standing`, signal, ({ status }) => status === "running" && 5000);
   const swarm = { id, path, standing, board: new Board(), filter: new Filter(), steering: action() };
   const [pane, drawer] = [slot(signal), slot(signal)];
   const redrawSoon = throttled(redraw);

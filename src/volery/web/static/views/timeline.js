@@ -28,6 +28,7 @@ export function openTimeline(_, swarm) {
           h("div.load", load.map((n) => h("i", { style: `height: ${(100 * n) / (peak || 1)}%` }))),
         ),
         h("div.lane", h("span"), h("div.ticks", TICKS.map((tick) => h("small", duration(tick * (end - start)))))),
+        h("div.spans", [...board.phases.values()].filter((row) => row.title).map((row) => phase(row, share))),
         h("div", shown.map((child) => lane(swarm, child, share))),
         more,
       ),
@@ -47,17 +48,24 @@ function running(children, share) {
   return changes.slice(0, COLUMNS).map((change) => (level += change));
 }
 
+const span = (share, from, to) => `left: ${100 * share(from)}%; width: ${100 * (share(to) - share(from))}%`;
+
+function phase({ title, children }, share) {
+  const to = children.reduce((last, child) => (last && child.endedAt ? Math.max(last, child.endedAt) : undefined), 1);
+  const bar = children.length > 0 && h("i.work", { style: span(share, children[0].queuedAt, to) });
+  return h("div.lane", h("b.name", h("span", title)), h("div.track", bar));
+}
+
 function lane(swarm, child, share) {
   const { queuedAt, endedAt, startedAt, status } = child;
-  const span = (from, to) => `left: ${100 * share(from)}%; width: ${100 * (share(to) - share(from))}%`;
   return h(
     "a.lane",
     { href: `${swarm.here}?child=${child.number}` },
     h("span.name", mark(status), h("span", nameOf(child))),
     h(
       "div.track",
-      h("i.wait", { style: span(queuedAt, startedAt ?? endedAt) }),
-      startedAt && h("i.work", { "data-status": status, style: span(startedAt, endedAt) }),
+      h("i.wait", { style: span(share, queuedAt, startedAt ?? endedAt) }),
+      startedAt && h("i.work", { "data-status": status, style: span(share, startedAt, endedAt) }),
     ),
   );
 }

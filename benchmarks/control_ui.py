@@ -1,0 +1,120 @@
+"""The Control UI on a large swarm, in Chromium: first paint, response, delay and its toll.
+
+python benchmarks/control_ui.py [--children 10000] [--rounds 3]
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from playwright.sync_api import sync_playwright
+from trial import HERE, instant_model, settings, started
+
+VOLERY = Path(sys.executable).with_name("volery")
+# The script says the time ten times a second, while its children keep the page busy.
+CLOCKED = """
+const tick = async () => { for (;;) { log(`${Date.now()}`); await new Promise((go) => setTimeout(go, 100)); } };
+tick();
+"""  # noqa: E501
+# Each resolves after the frame that shows the change.
+PAINTED = """(done) => new Promise(function look(resolve) {
+  const isWhole = document.querySelectorAll('a.dot[data-status="done"]').length === done;
+  requestAnimationFrame(() => setTimeout(() => (isWhole ? resolve(performance.now()) : look(resolve))));
+})"""  # noqa: E501
+TYPED = """async (text) => {
+  const [box, began] = [document.querySelector("[type=search]"), performance.now()];
+  box.value = text;
+  box.dispatchEvent(new Event("input"));
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  return performance.now() - began;
+}"""
+DELAYS = """
+window.delays = [];
+new MutationObserver(() => {
+  const said = Number(document.querySelector(".narration")?.textContent);
+  if (said && said !== window.said) setTimeout(() => delays.push(Date.now() - said));
+  window.said = said;
+}).observe(document, { subtree: true, childList: true, characterData: true });
+"""
+
+
+class Bench:
+    def __init__(self, stack, children):
+        self.children, self.runs = children, 0
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench")))
+        model_url, _ = stack.enter_context(instant_model())
+        (self.folder / "volery.json").write_text(json.dumps(settings(model_url)))
+        (self.folder / "clocked.js").write_text(CLOCKED + (HERE / "fanout.js").read_text())
+        (log := self.folder / "server").mkdir()
+        server = stack.enter_context(started([VOLERY, "serve", "--port", "0"], log, self.folder))
+        while not (found := re.search(r"http://\S+/", (log / "stderr").read_text())):
+            assert server.poll() is None, (log / "stderr").read_text()
+            time.sleep(0.05)
+        self.url = found[0]
+        chromium = stack.enter_context(sync_playwright()).chromium
+        self.browser = chromium.launch(executable_path=shutil.which("chromium")).new_context()
+        token = (self.folder / "volery/server/token").read_text().strip()
+        with self.browser.new_page() as page:
+            page.goto(f"{self.url}#token={token}")
+
+    def address(self, number):
+        return f"{self.url}#/swarms/run-{number}"
+
+    def run(self, script=HERE / "fanout.js", page=None, children=None):
+        """Seconds for a whole `volery run`, which `page` watches from its start."""
+        self.runs += 1
+        if page:
+            page.goto(self.address(self.runs))
+        children = children or self.children
+        command = [
+            *(VOLERY, "run", script, "--id", f"run-{self.runs}", "--config", "volery.json"),
+            *("--args", json.dumps({"n": children}), "--max-total", str(children)),
+            *("--max-concurrent", "64"),
+        ]
+        env = {"PATH": os.defpath, "VOLERY_HOME": str(self.folder / "volery")}
+        began = time.perf_counter()
+        subprocess.run(command, cwd=self.folder, env=env, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+
+def measure(bench, rounds):
+    bench.run(children=1)  # compiles the engine
+    alone, watched, paints, keys = [], [], [], []
+    for _ in range(rounds):
+        alone.append(bench.run())
+        with bench.browser.new_page() as page:
+            watched.append(bench.run(page=page))
+            page.evaluate(PAINTED, bench.children)
+        with bench.browser.new_page() as page:
+            page.goto(bench.address(bench.runs))
+            paints.append(page.evaluate(PAINTED, bench.children))
+            keys += [page.evaluate(TYPED, text) for text in ("1", "12", "123", "12", "1", "")]
+    with bench.browser.new_page() as page:
+        page.add_init_script(DELAYS)
+        bench.run("clocked.js", page)
+        delays = sorted(page.evaluate("delays"))
+    toll = median(watched) / median(alone) - 1
+    print(f"{bench.children:,} children, 64 at once, on an instant model; medians of {rounds}")
+    print(f"open the page, to every dot painted  {median(paints):5.0f} ms")
+    print(f"a key in the filter, to its frame    {median(keys):5.0f} ms, at worst {max(keys):.0f}")
+    print(f"log() in the script, to the page     {median(delays):5.0f} ms, at worst {delays[-1]}")
+    print(f"the swarm alone                      {median(alone):5.2f} s")
+    print(f"the swarm with its page open         {median(watched):5.2f} s, {toll:+.0%}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--children", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        measure(Bench(stack, options.children), options.rounds)
