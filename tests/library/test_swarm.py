@@ -215,3 +215,30 @@ async def test_mistakes_are_named_before_any_request(model, volery):
     with pytest.raises(UsageError, match=r"tools\.swarm\.enabled"):
         await Swarm().open()
     assert not model.requests
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "swarm = await Swarm('job').open(); await work(swarm)",
+        "async with Swarm('job') as swarm: await asyncio.create_task(work(swarm, sys.exit))",
+    ],
+    ids=["never closed", "exit in a task"],
+)
+def test_it_pauses_when_the_loop_ends_and_cancels_every_task(volery, body):
+    program = f"""
+import asyncio, sys
+from volery import Swarm
+
+async def work(swarm, leave=int):
+    await swarm.run("a")
+    swarm.log("not yet committed")
+    leave()
+
+async def main():
+    {body}
+
+asyncio.run(main())
+"""
+    assert volery.spawn(sys.executable, "-c", program).wait(20) == 0
+    assert (volery.summary("job")["status"], counts(volery)) == ("paused", {"done": 1})

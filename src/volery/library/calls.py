@@ -73,7 +73,9 @@ class Calls:
         """An origin is the call, its occurrence in the program, and which try this is."""
         swarm, tools = self.swarm, self.swarm.services.tools
         functions = [tools[name].spec for name in order.task.tools or () if tools[name].given]
-        call = digest(order.fingerprint, order.model, functions)
+        # Whichever account of a pool answered, changing the pool must not buy the answer again.
+        model = order.task.model if swarm.header.grant.pool else order.model
+        call = digest(order.fingerprint, model, functions)
         self._occurrences[call] += 1
         last = None
         for number in count(1):

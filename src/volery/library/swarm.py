@@ -67,6 +67,7 @@ class Swarm:
         self._progress = progress
         self._stack = AsyncExitStack()
         self._opened: Program | None = None
+        self._holder: tuple[asyncio.Event, asyncio.Task[None]] | None = None
 
     @property
     def id(self) -> str:
@@ -79,15 +80,28 @@ class Swarm:
 
     async def open(self) -> Self:
         """With `close`, for where one `async with` will not do, as across a notebook's cells."""
-        self._opened = await self._stack.enter_async_context(owning(self._header, self._progress))
-        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        closing = asyncio.Event()
+        await self.__aenter__()
+
+        async def hold() -> None:  # a loop that ends cancels this, which pauses the swarm
+            async with AsyncExitStack() as stack:
+                stack.push_async_exit(self)
+                await closing.wait()
+
+        self._holder = closing, asyncio.create_task(hold())
+        await asyncio.sleep(0)  # a task that has not begun would not hear of its cancellation
         return self
 
     async def close(self) -> None:
-        await self._stack.aclose()
+        if self._holder:
+            closing, holding = self._holder
+            closing.set()
+            await holding
 
     async def __aenter__(self) -> Self:
-        return await self.open()
+        self._opened = await self._stack.enter_async_context(owning(self._header, self._progress))
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        return self
 
     async def __aexit__(
         self,
