@@ -26,7 +26,7 @@ class Ledger:
 
     def __init__(self, home: Home, lock: Path | None = None) -> None:
         """`lock` is held for as long as the leases of `share` and `take` may last."""
-        self._home, self._lock = home, lock and str(lock)
+        self._home, self._lock = home, str(lock) if lock else None
         self._path = home.path / "shared.db"
         self._store: SharedStore | None = None
         self._tallies: dict[str, Tally] = {}
@@ -79,7 +79,7 @@ class Ledger:
         """Returns the new lease, or else the one that is in its way. A holder renews its own."""
         with self._transaction() as store:
             writer = self.writer(account)
-            if exclusive and writer and writer.holder != holder:
+            if exclusive and writer and (writer.holder, writer.lock) != (holder, self._lock):
                 return writer
             expiry = seconds and time.time() + seconds
             lease = Lease(account, holder, exclusive, lock=self._lock, expires_at=expiry)
@@ -89,8 +89,12 @@ class Ledger:
 
     def release(self, account: str, holder: str) -> bool:
         with self._transaction() as store:
-            self._leases = [x for x in self._leases if (x.account, x.holder) != (account, holder)]
-            return store.delete_lease(account, holder)
+            for lease in self._leases:
+                if (lease.account, lease.holder, lease.lock) == (account, holder, self._lock):
+                    self._leases.remove(lease)
+                    store.delete_lease(lease)
+                    return True
+            return False
 
     def sync(self) -> None:
         with self._transaction():
@@ -124,11 +128,11 @@ class Ledger:
                 store.save_tally(account, self._tallies[account])
             for account in self._unsaved_shares:
                 count = self._shared[account]
-                store.save_lease(Lease(account, str(self._lock), count=count, lock=self._lock))
+                store.save_lease(Lease(account, "", count=count, lock=self._lock))
             self._leases = []
             for lease in store.leases():
                 if not self._lasts(lease, now):
-                    store.delete_lease(lease.account, lease.holder)
+                    store.delete_lease(lease)
                 elif lease.exclusive or not self.is_own(lease):
                     self._leases.append(lease)
             yield store
@@ -147,5 +151,5 @@ class Ledger:
             self._store = store = SharedStore(self._path)
         with store.transaction():
             for lease in filter(self.is_own, store.leases()):  # left by the swarm's last owner
-                store.delete_lease(lease.account, lease.holder)
+                store.delete_lease(lease)
         return store

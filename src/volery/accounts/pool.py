@@ -109,9 +109,9 @@ class Pool:
     def lease(self, account: Account, holder: str, *, exclusive: bool) -> bool:
         if exclusive:
             writer = self.ledger.writer(account.key)
-            if writer and self.ledger.is_own(writer):
+            if writer and self.ledger.is_own(writer):  # a sibling has it
                 return False
-            return self.ledger.take(account.key, holder, exclusive=True).holder == holder
+            return self.ledger.is_own(self.ledger.take(account.key, holder, exclusive=True))
         if account.is_tracked:
             self.ledger.share(account.key, 1)
         return True

@@ -1,18 +1,25 @@
 """The models and accounts of the settings, and how the accounts stand, with or without a swarm."""
 
+import asyncio
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
 from msgspec.structs import replace
 
-from volery.accounts.directory import MAKERS, Directory, provider_of
+from volery.accounts.directory import MAKERS, Account, Directory, provider_of
 from volery.accounts.ledger import Ledger
 from volery.accounts.pool import Pool
 from volery.config.schema import Provider, Settings
+from volery.harnesses import prompts
 from volery.host.paths import Home
 from volery.models.catalog import Catalog
+from volery.models.protocol import ModelRequest
 from volery.records.capacity import Standing
 from volery.records.errors import UsageError
+from volery.records.messages import UserMessage
+
+_TRIAL_SECONDS = 30
 
 
 class Models:
@@ -43,6 +50,22 @@ class Models:
         catalog = Catalog(models, self._environ, self._home.cache, self.catalog.secrets())
         self._with_own_keys.append(catalog)
         return catalog
+
+    async def try_out(self, account: Account) -> str:
+        name = account.model
+        if account.harness:
+            if not shutil.which(account.harness, path=self._environ.get("PATH")):
+                raise UsageError(f"{name}: the program {account.harness} is not on PATH.")
+            return f"{name} is installed"
+        if self.catalog.is_embedded(provider_of(name)):
+            return f"{name} is embedded"
+        model = self.catalog_of(account.declared).get(name)
+        try:
+            async with asyncio.timeout(_TRIAL_SECONDS):
+                await model.complete(ModelRequest("", [UserMessage(prompts.PROBE)]), lambda _: None)
+        except TimeoutError:
+            raise UsageError(f"{name} did not answer within {_TRIAL_SECONDS} s.") from None
+        return f"{name} answers{'' if model.priced else ', no price is known'}"
 
     async def aclose(self) -> None:
         for catalog in (self.catalog, *self._with_own_keys):

@@ -55,7 +55,7 @@ class Harnesses:
         model = task.model
         if model is None:
             model = (self._roster[task.agent_id] if task.agent_id else self._roster.main).model
-            model = None if self.pool.accounts and model in self._defaults else model
+            model = self._unless_overridden(model)
         return self._serving(model, task.placement)
 
     def harness(self, model: str, placement: str | None, account: str | None = None) -> Harness:
@@ -75,6 +75,10 @@ class Harnesses:
         key = self._payer(model, account)
         return self._pacers.get(key) or self._pacers.setdefault(key, Pacer())
 
+    async def try_out(self, model: str | None) -> str:
+        accounts = self._serving(self._unless_overridden(model), None)
+        return "; ".join([await self._models.try_out(account) for account in accounts])
+
     def secrets(self) -> frozenset[str]:
         return self.catalog.secrets()
 
@@ -82,6 +86,10 @@ class Harnesses:
         self.pool.ledger.close()
         await self._workers.aclose()
         await self._models.aclose()
+
+    def _unless_overridden(self, model: str | None) -> str | None:
+        """In a pool, each account's model stands in for the default one."""
+        return None if self.pool.accounts and model in self._defaults else model
 
     def _find_accounts(self, model: str | None, placement: str | None) -> Sequence[Account]:
         is_elsewhere = bool(placement and is_remote(placement))

@@ -100,7 +100,7 @@ class Catalog:
         provider = given if given in self._providers else given.lower()
         if not model_id or not name.isprintable():
             raise self._unknown(name)
-        if self._is_embedded(provider):
+        if self.is_embedded(provider):
             from volery.models.local import locate
 
             model_id = locate(model_id)
@@ -128,14 +128,14 @@ class Catalog:
         advice = f"Did you mean {nearest[0]!r}? " if nearest else ""
         return UsageError(f"Unknown model {name[:200]!r}. {advice}{WAYS}")
 
-    def _is_embedded(self, provider: str) -> bool:
+    def is_embedded(self, provider: str) -> bool:
         return provider == "local" and not self._endpoints[provider].base_url
 
     def _open(self, provider: str, model_id: str) -> Model:
         settings = self._providers.get(provider, Provider())
         entry = next((e for e in settings.models if e.id == model_id), ModelEntry(model_id))
         endpoint = self._endpoints.get(provider) or endpoint_of(provider, settings, self._environ)
-        if self._is_embedded(provider):
+        if self.is_embedded(provider):
             from volery.models.local import LocalModel
 
             embedded = LocalModel(entry, self._cache_dir / "models")

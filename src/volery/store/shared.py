@@ -13,8 +13,8 @@ from volery.records.errors import StoreError
 _VERSION = 1
 _TABLES = (
     "CREATE TABLE tallies (account TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE leases (account TEXT, holder TEXT, record BLOB NOT NULL, "
-    "PRIMARY KEY (account, holder)) WITHOUT ROWID",
+    "CREATE TABLE leases (account TEXT, lock TEXT, holder TEXT, record BLOB NOT NULL, "
+    "PRIMARY KEY (account, lock, holder)) WITHOUT ROWID",
     f"PRAGMA user_version = {_VERSION}",
 )
 _PATIENCE_SECONDS = 30
@@ -54,12 +54,13 @@ class SharedStore:
         return [msgspec.json.decode(record, type=Lease) for (record,) in rows]
 
     def save_lease(self, lease: Lease) -> None:
-        row = (lease.account, lease.holder, msgspec.json.encode(lease))
-        self._db.execute("REPLACE INTO leases VALUES (?, ?, ?)", row)
+        row = (*_key(lease), msgspec.json.encode(lease))
+        self._db.execute("REPLACE INTO leases VALUES (?, ?, ?, ?)", row)
 
-    def delete_lease(self, account: str, holder: str) -> bool:
-        sql = "DELETE FROM leases WHERE account = ? AND holder = ?"
-        return self._db.execute(sql, (account, holder)).rowcount > 0
+    def delete_lease(self, lease: Lease) -> None:
+        self._db.execute(
+            "DELETE FROM leases WHERE (account, lock, holder) = (?, ?, ?)", _key(lease)
+        )
 
     def close(self) -> None:
         self._db.close()
@@ -82,3 +83,7 @@ class SharedStore:
             raise StoreError(
                 f"Cannot use the database of accounts, {self._path}: {error}"
             ) from None
+
+
+def _key(lease: Lease) -> tuple[str, str, str]:
+    return lease.account, lease.lock or "", lease.holder

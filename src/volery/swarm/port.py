@@ -99,7 +99,7 @@ class AttemptPort:
         known = await self._swarm.tool_calls.begin(
             self._box, call.name, params, self._call_key(key)
         )
-        return known and self._message(call, known)
+        return self._message(call, known) if known else None
 
     async def end_tool(self, call: ToolCall, key: str, outcome: ToolOutcome) -> ToolMessage:
         self._swarm.tool_calls.end(self._call_key(key), outcome)

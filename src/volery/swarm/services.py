@@ -42,6 +42,9 @@ class Runners(Protocol):
 
     def pacer(self, model: str, account: str | None = None) -> Pacer: ...
 
+    async def try_out(self, model: str | None) -> str:
+        """Says what state the model is in. Raises VoleryError if it cannot be used."""
+
 
 @dataclass(slots=True, kw_only=True)
 class Services:
