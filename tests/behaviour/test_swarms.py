@@ -5,6 +5,7 @@ To run it under other options, import all of this module and define the fixture 
 
 import itertools
 import signal
+import threading
 from collections import Counter
 
 import pytest
@@ -107,13 +108,18 @@ def test_a_spent_budget_pauses_until_it_is_raised(front, model, volery):
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["kill-9", "ctrl-c"])
 def test_finished_work_outlives_the_process(front, model, volery, blow):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
-    early = PROMPTS[:5]
-    model.respond = lambda request: request.prompt if request.prompt in early else Stall()
+    early, struck = PROMPTS[:5], threading.Event()
+
+    async def respond(request):
+        await until(lambda: request.prompt in early or struck.is_set())
+        return request.prompt
+
+    model.respond = respond
     process = front.start("fanOut", {"max_concurrent": 2}, prompts=PROMPTS)
     wait_for(lambda: len(model.requests) == 7)  # a slot frees only once its result is stored
     process.send_signal(blow)
     process.finish()
-    model.respond = lambda request: request.prompt
+    struck.set()
     assert front.resume().json == PROMPTS
     assert all(asked(model)[prompt] == 1 for prompt in early)
     assert len(model.requests) <= 14
@@ -121,15 +127,18 @@ def test_finished_work_outlives_the_process(front, model, volery, blow):
 
 
 def test_a_session_remembers_its_turns_across_kill_9(front, model):
-    def recite(request):
+    struck = threading.Event()
+
+    async def recite(request):
+        await until(lambda: request.last != "b" or struck.is_set())
         return "+".join(turn.text for turn in request.messages if turn.role == "user")
 
-    model.respond = lambda request: Stall() if request.last == "b" else recite(request)
+    model.respond = recite
     process = front.start("chat", prompts=["a", "b", "c"])
     wait_for(lambda: len(model.requests) == 2)
     process.kill()
     process.finish()
-    model.respond = recite
+    struck.set()
     assert front.resume().json == ["a", "a+b", "a+b+c"]
     assert asked(model)["a"] == 1
     assert "Be brief" in model.requests[-1].system
