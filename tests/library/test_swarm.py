@@ -242,3 +242,10 @@ asyncio.run(main())
 """
     assert volery.spawn(sys.executable, "-c", program).wait(20) == 0
     assert (volery.summary("job")["status"], counts(volery)) == ("paused", {"done": 1})
+
+
+async def test_changing_the_pool_buys_nothing_again(model, volery):
+    volery.configure({"accounts": {"one": {"model": "lab/m"}, "two": {"model": "lab/other"}}})
+    assert await fan_out("a", pool=["one"]) == ["a"]
+    assert await fan_out("ab", pool="two") == ["a", "b"]
+    assert [request.body["model"] for request in model.requests] == ["m", "other"]
