@@ -14,22 +14,28 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from playwright.sync_api import sync_playwright
 from trial import HERE, instant_model, settings, started
 
+from volery.gateway.archive import Archive
+from volery.host.paths import Home
+from volery.records.events import Logged
+
 VOLERY = Path(sys.executable).with_name("volery")
-# The script says the time ten times a second, while its children keep the page busy.
+# The script logs ten times a second, while its children keep the page busy.
 CLOCKED = """
-const tick = async () => { for (;;) { log(`${Date.now()}`); await new Promise((go) => setTimeout(go, 100)); } };
-tick();
-"""  # noqa: E501
-# Each resolves after the frame that shows the change.
+(async () => {
+  for (let n = 0; ; n++) await new Promise((go) => (log(`line ${n}`), setTimeout(go, 100)));
+})();
+"""
+# This and the next resolve after the frame that shows the change.
 PAINTED = """(done) => new Promise(function look(resolve) {
   const isWhole = document.querySelectorAll('a.dot[data-status="done"]').length === done;
-  requestAnimationFrame(() => setTimeout(() => (isWhole ? resolve(performance.now()) : look(resolve))));
-})"""  # noqa: E501
+  const next = () => (isWhole ? resolve(performance.now()) : look(resolve));
+  requestAnimationFrame(() => setTimeout(next));
+})"""
 TYPED = """async (text) => {
   const [box, began] = [document.querySelector("[type=search]"), performance.now()];
   box.value = text;
@@ -37,12 +43,11 @@ TYPED = """async (text) => {
   await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
   return performance.now() - began;
 }"""
-DELAYS = """
-window.delays = [];
+SEEN = """
+window.seen = {};
 new MutationObserver(() => {
-  const said = Number(document.querySelector(".narration")?.textContent);
-  if (said && said !== window.said) setTimeout(() => delays.push(Date.now() - said));
-  window.said = said;
+  const line = document.querySelector(".narration")?.textContent;
+  if (line) setTimeout(() => (seen[line] ??= Date.now()));
 }).observe(document, { subtree: true, childList: true, characterData: true });
 """
 
@@ -85,6 +90,16 @@ class Bench:
         subprocess.run(command, cwd=self.folder, env=env, check=True, capture_output=True)
         return time.perf_counter() - began
 
+    def delays(self, seen):
+        """Milliseconds from each line of the last run to the frame with it, or with a later one."""
+        with Archive(Home(self.folder / "volery")).open(f"run-{self.runs}") as reader:
+            lines = [event for _, event in reader.events() if isinstance(event, Logged)]
+        delays, shown = [], None
+        for line in reversed(lines):
+            shown = seen.get(line.text, shown)
+            delays.append(shown - 1000 * line.at)
+        return delays
+
 
 def measure(bench, rounds):
     bench.run(children=1)  # compiles the engine
@@ -99,14 +114,15 @@ def measure(bench, rounds):
             paints.append(page.evaluate(PAINTED, bench.children))
             keys += [page.evaluate(TYPED, text) for text in ("1", "12", "123", "12", "1", "")]
     with bench.browser.new_page() as page:
-        page.add_init_script(DELAYS)
+        page.add_init_script(SEEN)
         bench.run("clocked.js", page)
-        delays = sorted(page.evaluate("delays"))
-    toll = median(watched) / median(alone) - 1
+        page.evaluate(PAINTED, bench.children)
+        delays = bench.delays(page.evaluate("seen"))
+    toll, late = median(watched) / median(alone) - 1, quantiles(delays, n=20)[-1]
     print(f"{bench.children:,} children, 64 at once, on an instant model; medians of {rounds}")
     print(f"open the page, to every dot painted  {median(paints):5.0f} ms")
     print(f"a key in the filter, to its frame    {median(keys):5.0f} ms, at worst {max(keys):.0f}")
-    print(f"log() in the script, to the page     {median(delays):5.0f} ms, at worst {delays[-1]}")
+    print(f"an event, to the frame that shows it {median(delays):5.0f} ms, 95% in {late:.0f}")
     print(f"the swarm alone                      {median(alone):5.2f} s")
     print(f"the swarm with its page open         {median(watched):5.2f} s, {toll:+.0%}")
 

@@ -1,7 +1,7 @@
 """`volery serve` as a process of the fixture `volery`, and a client of its API.
 
-    server = Server(volery).ready()
-    server.get("/api/swarms"); server.post("/api/swarms/a/stop"); server.request(...).status
+server = Server(volery).ready()
+server.get("/api/swarms"); server.post("/api/swarms/a/stop"); server.request(...).status
 """
 
 import http.client

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import os
 import signal
 import socket
 import sys
@@ -122,9 +123,9 @@ async def _answering(app: ASGIApp, listener: socket.socket) -> AsyncIterator[Non
 
 def _announce(gateway: Gateway, url: str, token: str, seat: SwarmFolder) -> None:
     """Only a person at a terminal is shown the token. A log gets the place where it is."""
+    link, hint = f"{url}/", f" The token is in {seat.path / 'token'}."
     if token == gateway.environ.get("VOLERY_TOKEN", "").strip():
-        _log.info("Serving at %s/ with the token in VOLERY_TOKEN", url)
+        hint = " The token is in VOLERY_TOKEN."
     elif sys.stderr.isatty():
-        _log.info("Serving at %s/#token=%s", url, token)
-    else:
-        _log.info("Serving at %s/ with the token in %s", url, seat.path / "token")
+        link, hint = f"{url}/#token={token}", ""
+    _log.info("Serving at %s as process %d.%s", link, os.getpid(), hint)
