@@ -6,9 +6,11 @@ import tomllib
 import pytest
 
 from tests.support.clis import CLIS, own_login
-from tests.support.model_server import KEY, ModelServer
+from tests.support.model_server import KEY, ModelServer, until
 from tests.support.parents import Cues, calling
+from tests.support.volery import wait_for
 from volery.gateway.gateway import Gateway
+from volery.host.locks import is_held
 
 COMMANDS = {
     "claude": ["claude", "-p", "Go", "--permission-mode=dontAsk", "--allowedTools=mcp__volery"],
@@ -91,3 +93,21 @@ def test_the_set_up_keeps_the_flags_outlasts_the_longest_wait_and_holds_no_key(v
     assert entry["tool_timeout_sec"] > 900
     assert {"OPENAI_API_KEY", "SPARE_KEY"} <= set(entry["env_vars"])
     assert KEY not in printed
+
+
+@pytest.mark.parametrize("cli", CLIS)
+def test_what_it_leaves_unfinished_pauses(volery, model, cli):
+    model.respond = Cues()
+
+    async def lead(request):
+        if not request.tool_results:
+            return volery_call(request, "sessions_spawn", task="hold", collect=True)
+        await until(lambda: model.requests)
+        return "Bye"
+
+    with ModelServer(lead) as server:
+        set_up(volery, cli, server, "--session", "s")
+        volery.spawn(*COMMANDS[cli]).finish()
+    gateway = Gateway(volery.env)
+    wait_for(lambda: not is_held(gateway.home.swarm("s").owner_lock))
+    assert gateway.archive.summary("s").status == "paused"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -57,6 +58,10 @@ class Tenancy:
         if (owned := self.owned) and not (had_left and owned.swarm.halt):
             if owned.swarm.live or owned.scripts.unfinished():
                 owned.interrupt(_LEFT)
+                # Now, since a client may kill its server before the replies in flight are in.
+                header = owned.swarm.header
+                header.halt, header.halted_at = owned.swarm.halt, time.time()
+                owned.swarm.store.save_header(header)
             elif not owned.swarm.halt:
                 owned.finish()
 
