@@ -85,7 +85,7 @@ async def test_a_function_that_cannot_be_a_tool_is_refused(model):
     assert not model.requests
 
 
-async def test_a_finished_function_is_not_called_again(model):
+async def test_a_finished_function_is_not_called_again(model, monkeypatch, tmp_path):
     sent = []
 
     def send(to: str) -> str:
@@ -101,6 +101,8 @@ async def test_a_finished_function_is_not_called_again(model):
     with pytest.raises(SwarmPausedError):
         await program()
     model.respond = respond
+    assert (await program(), sent) == ("sent", ["a"])
+    monkeypatch.chdir(tmp_path)
     assert (await program(), sent) == ("sent", ["a"])
 
 

@@ -83,11 +83,17 @@ class Calls:
             if not self._earlier or not (found := swarm.find(origin)):
                 break
             last = found
-        if self._earlier and last and last.status.ended:
-            allowed = swarm.toolbox(order.requester, order.task).allowed
-            if not (self._earlier.freshness.holds(last, allowed) and question.is_answered_by(last)):
-                return origin, None
+        if last and last.status.ended:
+            holds = question.is_answered_by(last) and self._is_fresh(last, order)
+            return origin, last if holds else None
         return origin, last
+
+    def _is_fresh(self, child: Child, order: Order) -> bool:
+        assert self._earlier
+        box = self.swarm.toolbox(order.requester, order.task)
+        # The program's own functions do not depend on the folder that it is run from.
+        only_functions = all(tool.given for tool in box.tools.values())
+        return only_functions or self._earlier.freshness.holds(child, box.allowed)
 
     async def _spawn(self, origin: str, order: Order) -> Child:
         self._expect(1)
