@@ -126,6 +126,8 @@ class Catalog:
             nearest += [f"{other}/{model_id[:200]}" for other in others]
         nearest += get_close_matches(name[:200], [*self._aliases, *listed], 1)
         advice = f"Did you mean {nearest[0]!r}? " if nearest else ""
+        if not model_id and not nearest:
+            advice = "A short name needs an entry in models.aliases. "
         return UsageError(f"Unknown model {name[:200]!r}. {advice}{WAYS}")
 
     def is_embedded(self, provider: str) -> bool:

@@ -140,10 +140,13 @@ def _pool(
 def _row(standing: Standing) -> list[str]:
     free, resets_at = standing.headroom_pct, standing.resets_at
     cells = round((free or 0) * _BAR_CELLS / 100)
-    bar = f"{'█' * cells}{'░' * (_BAR_CELLS - cells)} {'?' if free is None else f'{free:.0f}%':>4}"
+    bar = ("█" * cells).ljust(_BAR_CELLS, "░") + ("?" if free is None else f"{free:.0f}%").rjust(5)
     resets = ""
     if resets_at:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(resets_at))
         resets = f"{when} (in {elapsed(resets_at - time.time())})"
-    texts = (standing.name, standing.vendor, bar, standing.verdict, standing.binding_window, resets)
-    return [one_line(text or "") for text in (*texts, standing.source, str(standing.leases))]
+    return [
+        *(one_line(standing.name), one_line(standing.vendor), bar, standing.verdict),
+        *(one_line(standing.binding_window or ""), resets, standing.source or ""),
+        str(standing.leases),
+    ]

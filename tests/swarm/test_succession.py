@@ -1,0 +1,116 @@
+"""A handoff that is cut short at each of its steps."""
+
+import json
+import signal
+import sys
+
+import pytest
+
+from tests.support.accounts import (
+    accepted,
+    declare,
+    monthly,
+    packet_in,
+    packets,
+    payer,
+    standings,
+    writes_files,
+)
+from tests.support.repository import git, make_repository
+
+ONE = "return await agents.run('Write the files')"
+DOOMED = """
+import os, signal, sys
+from volery.cli import main
+from volery.store.database import Writer
+from volery.swarm import succession
+
+mark = sys.argv.pop(1)
+
+def then_die(act):
+    async def doomed(*arguments):
+        seen = repr(arguments[-1] if act is commit else arguments[0])
+        result = await act(*arguments)
+        if mark in seen:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+    return doomed
+
+commit = Writer._commit
+Writer._commit, succession._save = then_die(commit), then_die(succession._save)
+main()
+"""
+STEPS = {
+    "asked": '"askedAt"',
+    "intent stated": '"name":"handoff"',
+    "packet on disk": "a.1-1.json')",
+    "packet stored": '"sha256"',
+    "acceptance on disk": "accepted.json')",
+    "successor stored": '"acceptedBy"',
+}
+
+
+@pytest.fixture
+def kill_after(volery, model):
+    declare(volery, model, one=("x", monthly(1000)), other="y")
+    make_repository(volery.workspace, {"script.js": ONE})
+    model.respond = writes_files(3, input_tokens=455)
+
+    def run_until(step):
+        flags = ("--id", "a", "--allow", "write", "--pool", "one,other")
+        process = volery.spawn(
+            sys.executable, "-c", DOOMED, STEPS[step], "run", "script.js", *flags
+        )
+        assert process.finish().code == -signal.SIGKILL
+
+    return run_until
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_kill_leaves_one_successor_every_file_and_no_lease(volery, model, kill_after, step):
+    kill_after(step)
+    assert [entry["leases"] for entry in standings(volery).values()] == [0, 0]
+    assert volery("resume", "a").out == "all written\n"
+
+    assert [payer(request) for request in model.requests] == ["one"] * 3 + ["other"] * 2
+    assert sorted(path.name for path in volery.workspace.glob("*.txt")) == [
+        "1.txt",
+        "2.txt",
+        "3.txt",
+    ]
+    [packet] = accepted(volery)
+    assert (packet["next"], len(packets(volery))) == (["write the rest"], 1)
+    assert len(volery.summary("a.1")["attempts"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("meddle", "problem"),
+    [
+        (lambda folder: git(folder, "commit", "--allow-empty", "-m", "Move"), "names the head"),
+        (lambda folder: (folder / "2.txt").write_text("y"), "files have changed: 2.txt"),
+    ],
+)
+def test_a_stale_packet_is_refused_and_nothing_stays_verified(
+    volery, model, kill_after, meddle, problem
+):
+    kill_after("packet stored")
+    [stale] = packets(volery)
+    meddle(volery.workspace)
+    resumed = volery("resume", "a")
+
+    assert resumed.out == "all written\n"
+    assert problem in resumed.err
+    assert not stale.with_suffix(".accepted.json").exists()
+    assert json.loads(stale.read_text())["verified"] == ["1.txt"]
+    [packet] = accepted(volery)
+    assert packet == packet_in(model.requests[-1])
+    assert (packet["verified"], packet["not_verified"][1:]) == ([], ["1.txt"])
+    assert packet["head"] == git(volery.workspace, "rev-parse", "HEAD")
+
+
+def test_there_is_no_way_back_once_a_packet_is_written(volery, model, kill_after):
+    kill_after("packet stored")
+    volery.configure({"accounts": {"one": {"limits": []}}})
+    assert volery("resume", "a", "--pool", "one").out == "all written\n"
+    assert payer(model.requests[3]) == "one"
+    assert packet_in(model.requests[3]) == accepted(volery)[0]
