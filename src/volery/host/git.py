@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from volery.host.confinement import system_program
@@ -37,8 +37,12 @@ class Git:
     supervisor: Supervisor
     folder: Path
 
-    async def __call__(self, *arguments: str) -> str:
-        return output_of(arguments[0], await self._run(*NO_HOOKS, *arguments))
+    async def __call__(self, *arguments: str, also: int = 0) -> str:
+        """`also` is an exit status that is no failure."""
+        done = await self._run(*NO_HOOKS, *arguments)
+        return output_of(
+            arguments[0], replace(done, returncode=0) if done.returncode == also else done
+        )
 
     async def maybe(self, *arguments: str) -> str | None:
         """None where git fails."""

@@ -82,6 +82,29 @@ class Worktree:
             return msgspec.structs.replace(result, problem=problem)
         return progress.result
 
+    async def commit(self, message: str) -> WorktreeResult:
+        """Commits the changes so far, and keeps the folder for more."""
+        progress = self._load()
+        assert progress is not None
+        return await self._commit(progress, message)
+
+    async def advance(self, head: str, to: str) -> None:
+        """From the committed `head` to a descendant of it."""
+        # Files first: were the branch ahead of them, the next commit would undo what it gained.
+        async with confined_git(self._git, self._metadata, self.folder, head, self._index()) as git:
+            await git("read-tree", "--reset", "-u", to)
+            shutil.copy2(git.file("index"), self._index())
+        await self._git("update-ref", f"refs/heads/{self.branch}", to, head)
+
+    async def discard(self) -> None:
+        """For work that is committed, where what git ignores is of no worth."""
+        if progress := self._load():
+            self._save(msgspec.structs.replace(progress, ready=False))
+        async with repository_lock(self._metadata):
+            self._unregister()
+        await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
+        Path(f"{self.folder}.json").unlink(missing_ok=True)
+
     async def _open(self, base: str) -> None:
         progress = self._load() or await self._begin(base)
         if progress.branch != self.branch:
@@ -127,6 +150,7 @@ class Worktree:
             hooks = await git.hooks_of(progress.base)
             await git("add", "--all")
             tree = await git("write-tree")
+            shutil.copy2(git.file("index"), self._index())
             if tree == await self._git("rev-parse", f"{tip}^{{tree}}"):
                 return WorktreeResult(self.branch, tip, tip != progress.start)
             commit = ("commit", "--quiet", "--file=-")

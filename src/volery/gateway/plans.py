@@ -1,0 +1,236 @@
+"""Reading, beginning and steering a plan, whichever process owns it."""
+
+import secrets
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from volery.config.loading import load_settings, settings_path
+from volery.gateway.accounts import open_pool
+from volery.gateway.archive import Archive
+from volery.gateway.gateway import Gateway, new_header
+from volery.gateway.owned import Owned
+from volery.gateway.remote import ask_owner
+from volery.host.git import Git
+from volery.host.processes import Supervisor
+from volery.plans import drill
+from volery.plans.branches import base_of, branch_of
+from volery.plans.briefs import instructions
+from volery.plans.checking import Finding, check
+from volery.plans.conductor import Conductor
+from volery.plans.contract import Contract
+from volery.plans.crew import READING
+from volery.plans.journal import AnyAct, entries_of
+from volery.plans.logbook import evidence_of
+from volery.plans.outside import OutsideLead
+from volery.plans.reading import read_plan
+from volery.plans.view import PlanView, read_view
+from volery.records.base import Json, Record
+from volery.records.children import Kind, Task
+from volery.records.errors import OwnedError, ToolError, UsageError
+from volery.records.swarms import Grant, Header, SwarmKind
+from volery.tools.policy import check_grants
+from volery.tools.protocol import ToolContext
+
+
+def load_contract(gateway: Gateway, path: Path, grant: Grant) -> Contract:
+    settings = load_settings(_config(grant), gateway.environ)
+    with open_pool(settings, gateway.environ, gateway.home, grant.pool) as pool:
+        named = tuple(account.name for account in pool.accounts) if grant.pool else None
+    check_grants(grant.allow or (), settings.mcp_servers)
+    return read_plan(path.expanduser(), replace(grant, pool=named), settings.accounts)
+
+
+def header_for(swarm_id: str | None, name: str, contract: Contract, flags: Grant) -> Header:
+    allow = (*(flags.allow or ()), *contract.own.allow)
+    grant = replace(flags, workspace=contract.own.repo, pool=contract.own.pool, allow=allow)
+    return new_header(swarm_id, SwarmKind.PLAN, name, grant)
+
+
+async def bases_of(
+    gateway: Gateway, plan: str, repos: Collection[str], *, is_new: bool = False
+) -> dict[str, str]:
+    if gateway.archive.has(plan) and is_new:
+        raise UsageError(f'The id "{plan}" is taken. Go on with `volery resume {plan}`.')
+    return {repo: await base_of(_git(gateway, Path(repo)), branch_of(plan)) for repo in repos}
+
+
+def begin(
+    contract: Contract, bases: dict[str, str], owned: Owned, *, outside_lead: bool = False
+) -> None:
+    assert owned.plan
+    owned.plan.bind(contract, bases)
+    if outside_lead:
+        OutsideLead(owned.plan).vacate()
+
+
+def begin_draft(goal: str, owned: Owned) -> None:
+    swarm, root = owned.swarm, owned.swarm.root
+    task = Task(prompt=goal, label="drafter", instructions=instructions("drafter"), tools=READING)
+    swarm.spawn(swarm.order(task, root, root), "turn-1", swarm.group("parent", root), Kind.PARENT)
+
+
+async def try_out(gateway: Gateway, contract: Contract, grant: Grant) -> AsyncIterator[Finding]:
+    bases = await bases_of(gateway, "check-" + secrets.token_hex(4), contract.repos)
+    shell = load_settings(_config(grant), gateway.environ).tools.shell
+    hidden = (gateway.home.path, settings_path(_config(grant), gateway.environ).resolve())
+    with TemporaryDirectory(dir=gateway.home.path, ignore_cleanup_errors=True) as scratch:
+        context = ToolContext(Path(scratch), hidden, Supervisor(Path(scratch, "processes.lock")))
+        async for finding in check(contract, bases, context, shell):
+            yield finding
+
+
+async def prepare_drill(
+    gateway: Gateway, swarm_id: str | None, grant: Grant
+) -> tuple[Header, Callable[[Owned], None]]:
+    pool = grant.pool or tuple(load_settings(_config(grant), gateway.environ).accounts)
+    if len(set(pool)) < drill.ACCOUNTS_NEEDED:
+        raise UsageError(
+            f"The drill needs a pool of {drill.ACCOUNTS_NEEDED} accounts: the lead's, a lane's, "
+            'and one for that lane to go to. Declare them under "accounts" in the settings.'
+        )
+    plan = swarm_id or f"drill-{secrets.token_hex(3)}"
+    if (repo := gateway.home.swarm(plan).path / "repository").parent.exists():
+        raise UsageError(f'The id "{plan}" is taken.')
+    gateway.home.make(repo)
+    grant = replace(grant, workspace=str(repo), pool=pool)
+    contract = load_contract(gateway, await drill.make_repository(_git(gateway, repo)), grant)
+    bases = await bases_of(gateway, plan, contract.repos)
+
+    def begin_drill(owned: Owned) -> None:
+        assert owned.plan
+        begin(contract, bases, owned)
+        drill.Saboteur(owned.plan)
+
+    return header_for(plan, "the drill", contract, grant), begin_drill
+
+
+def assess_drill(gateway: Gateway, plan: str) -> dict[str, bool]:
+    with gateway.archive.open(plan) as reader:
+        shown = drill.assess([*entries_of(reader.events())])
+    (evidence_of(gateway.home.swarm(plan)) / "drill.json").write_bytes(msgspec.json.encode(shown))
+    return shown
+
+
+def plan_view(archive: Archive, plan: str) -> PlanView:
+    """`plan` is `ID`, or `REPO/ID`."""
+    plan = plan.rpartition("/")[2]
+    status = archive.summary(plan, with_value=False).status
+    with archive.open(plan) as reader:
+        return replace(read_view(reader), status=status)
+
+
+def unfinished(archive: Archive, plan: str) -> PlanView:
+    if (view := plan_view(archive, plan)).status.finished:
+        raise UsageError(f"The plan {view.id} is {view.status}.")
+    return view
+
+
+async def answer(gateway: Gateway, plan: str, escalation: str | None, text: str) -> bool:
+    """Stores the operator's answer. False if the plan has no owner, and so is still to resume."""
+    view = unfinished(gateway.archive, plan)
+    while await request(gateway, view.id, op="answer", escalation=escalation, text=text) is None:
+        with suppress(OwnedError):  # then it has just found an owner
+            async with gateway.reopen(view.id, to_stop=True) as owned:
+                assert owned.plan
+                try:
+                    owned.plan.answer(escalation, text)
+                except UsageError:
+                    owned.swarm.pause(view.reason or "It was interrupted.")
+                    raise
+                owned.swarm.pause("It has an answer, and can go on.")
+            return False
+    return True
+
+
+def _config(grant: Grant) -> Path | None:
+    return Path(grant.config) if grant.config else None
+
+
+def _git(gateway: Gateway, folder: Path) -> Git:
+    gateway.home.make(gateway.home.path)
+    return Git(Supervisor(gateway.home.path / "processes.lock"), folder)
+
+
+# What another process may ask of a plan's owner.
+
+
+class Request(Record, tag=str.lower, tag_field="op"):
+    pass
+
+
+class Answer(Request):
+    escalation: str | None
+    text: str
+
+
+class Vacate(Request):
+    pass
+
+
+class Claim(Request):
+    pass
+
+
+class Perform(Request):
+    session: str
+    act: AnyAct
+
+
+class Wait(Request):
+    session: str
+    seconds: float
+
+
+class Describe(Request):
+    task: str
+
+
+class Leave(Request):
+    session: str
+
+
+AnyRequest: TypeAlias = Answer | Vacate | Claim | Perform | Wait | Describe | Leave
+
+
+async def request(gateway: Gateway, plan: str, **asked: Json) -> Json:
+    """None if the plan has no owner. Raises UsageError for what the owner refuses."""
+    folder = gateway.archive.require(plan)
+    match await ask_owner(folder, {"do": "plan", **asked}):
+        case {"error": str(error)}:
+            raise UsageError(error)
+        case {"value": value}:
+            return value
+        case True:
+            raise UsageError(f"{plan} is not a plan.")
+    return None
+
+
+async def serve_request(plan: Conductor, sent: Json) -> Json:
+    outside = OutsideLead(plan)
+    value: Json = True
+    try:
+        match msgspec.convert(sent, AnyRequest):
+            case Answer(escalation, text):
+                plan.answer(escalation, text)
+            case Vacate():
+                outside.vacate()
+            case Claim():
+                value = outside.claim()
+            case Perform(session, act):
+                value = await outside.act(session, act)
+            case Wait(session, seconds):
+                value = await outside.wait(session, seconds)
+            case Describe(task):
+                value = plan.acts.status(task)
+            case Leave(session):
+                outside.leave(session)
+    except (UsageError, ToolError, msgspec.ValidationError) as error:
+        return {"error": str(error)}
+    await plan.swarm.store.latest.wait()
+    return {"value": value}

@@ -1,0 +1,126 @@
+"""Runs a task's gates and measures on the tree that would land."""
+
+import shlex
+from dataclasses import dataclass
+
+from volery.plans import bar
+from volery.plans.bench import Bench, tail
+from volery.plans.branches import Change
+from volery.plans.contract import Measure, Words
+from volery.plans.journal import Plant, Proof, Verdict
+from volery.plans.state import State
+from volery.records.errors import UsageError
+
+RECENT_MERGES = 25
+"""The gates of so many run again. Those of all would cost the square of a plan's size."""
+
+
+class Unmet(Exception):
+    """The lane is told its message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Exam:
+    own: Words
+    """The gates that are to prove this task: its own, or else the plan's."""
+    gates: Words
+    guards: Words
+    """Those of tasks that have landed, which this one must not break."""
+    measures: tuple[Measure, ...]
+    trusted: frozenset[str]
+    defect: Plant | None
+
+    def __bool__(self) -> bool:
+        return bool(self.gates or self.guards or self.measures)
+
+
+def exam_for(state: State, task: str) -> Exam:
+    tasks, repo = state.contract.tasks, state.repo_of(task)
+    own, common = tasks[task].gates, state.contract.gates_in(repo)
+    gates = tuple(dict.fromkeys((*own, *common)))
+    landed = (*tasks[task].after, *state.landed[-RECENT_MERGES:])
+    theirs = (gate for id in landed if state.repo_of(id) == repo for gate in tasks[id].gates)
+    guards = tuple(gate for gate in dict.fromkeys(theirs) if gate not in gates)
+    trusted, defect = frozenset(state.seen_to_fail), state.tasks[task].defect
+    return Exam(own or common, gates, guards, tasks[task].measures, trusted, defect)
+
+
+async def examine(bench: Bench, exam: Exam, change: Change, *, is_proven: bool = False) -> Verdict:
+    """The bench starts at `change.onto`. Raises Unmet."""
+    bases = [await _measure(bench, m, "the base") if m.relative else 0 for m in exam.measures]
+    proofs = dict.fromkeys(exam.gates, Proof.GUARD)
+    tests = [] if is_proven else bar.tests_in(change)
+    unproven = [gate for gate in exam.gates if gate in exam.own or gate not in exam.trusted]
+    if not is_proven:
+        if tests:
+            await bench.borrow(change.head, tests)
+        proofs |= dict.fromkeys(await _failing(bench, unproven), Proof.SEEN_TO_FAIL)
+
+    await bench.show(change.head)
+    if "network" in bench.site.terms.allow:  # so the lane may have added a dependency
+        try:
+            await bench.site.set_up()
+        except UsageError as error:
+            raise Unmet(str(error)) from None
+    runs = {gate: await bench.site.run(gate) for gate in exam.gates}
+    await _guard(bench, exam.guards)
+    measures = [await _bound(bench, *pair) for pair in zip(exam.measures, bases, strict=True)]
+
+    green = [gate for gate in unproven if proofs[gate] is Proof.GUARD and not runs[gate].returncode]
+    if exam.defect and green and not is_proven:
+        _plant(bench, exam.defect, tests)
+        proofs |= dict.fromkeys(await _failing(bench, green), Proof.PLANTED)
+    for gate, done in runs.items():
+        is_trusted = proofs[gate] is not Proof.GUARD or gate in exam.trusted
+        if fault := bar.fault(done, seen_to_fail=is_trusted):
+            raise Unmet(f"The gate `{gate}` {fault}.\n{tail(done)}")
+    if tests and exam.own and all(proofs[gate] is Proof.GUARD for gate in exam.own):
+        raise Unmet(
+            f"Your tests ({', '.join(tests)}) were never seen to fail: the gate passes on the old "
+            "code with them in place. Make them fail without your change. If they cover what "
+            "already works, call `plant` with a defect that they catch."
+        )
+    return Verdict(onto=change.onto, head=change.head, gates=proofs, measures=measures)
+
+
+async def _failing(bench: Bench, gates: list[str]) -> list[str]:
+    return [gate for gate in gates if (await bench.site.run(gate)).returncode]
+
+
+async def _guard(bench: Bench, gates: Words) -> None:
+    """In one sandbox, as there may be many."""
+    script = "\n".join(
+        f"log=$(eval {gate} 2>&1) || {{ printf '%s\\n$ %s\\n' \"$log\" {gate}; exit 1; }}"
+        for gate in map(shlex.quote, gates)
+    )
+    if gates and (done := await bench.site.run(script)).returncode:
+        raise Unmet(f"Your change breaks the gate of a task that has landed.\n{tail(done)}")
+
+
+async def _measure(bench: Bench, measure: Measure, where: str) -> float:
+    done = await bench.site.run(measure.command)
+    if (number := bar.number_in(done)) is None:
+        raise Unmet(f"The measure `{measure.command}` gave no number on {where}.\n{tail(done)}")
+    return number
+
+
+async def _bound(bench: Bench, measure: Measure, base: float) -> str:
+    value = await _measure(bench, measure, "your change")
+    result = f"`{measure}`: {value:g}" + f", against {base:g} on the base" * measure.relative
+    if not bar.is_within(measure, base, value):
+        raise Unmet(f"The measure is out of bounds. {result}.")
+    return result
+
+
+def _plant(bench: Bench, defect: Plant, tests: list[str]) -> None:
+    folder, old = bench.site.folder, defect.old.encode()
+    try:
+        path = (folder / defect.path).resolve()
+        name = str(path.relative_to(folder))
+        text = path.read_bytes() if path.is_file() and name not in (*tests, ".git") else b""
+    except (OSError, ValueError, RuntimeError):
+        text = b""
+    if old not in text:
+        raise Unmet(f"The defect cannot be planted: {defect.path} is a test, or lacks that text.")
+    bench.site.log.append(f"# With a defect in {name}")
+    path.write_bytes(text.replace(old, defect.new.encode(), 1))

@@ -1,0 +1,148 @@
+"""A plan file, cut into its front matter and its tasks. Each value knows its line."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import yaml
+from markdown_it import MarkdownIt
+
+from volery.records.errors import UsageError
+from volery.records.suggest import nearest
+
+MAX_BYTES = 2 << 20
+PLAN_KEYS = ("pool", "allow", "setup", "env", "protect", "gate", "pr", "release", "placement")
+TASK_KEYS = ("gate", "after", "measure", "repo", "plan", "placement")
+_FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_TASK_HEADING = re.compile(r"([A-Za-z0-9][\w-]{0,39})\s*:\s*(.+)", re.ASCII)
+_FIELD = re.compile(r" {0,3}(?:[-*] +)?\**([A-Za-z]+)\** ?:\**(.*)")
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    text: str
+    path: Path
+    line: int
+
+    def error(self, message: str) -> UsageError:
+        return UsageError(f"{self.path}:{self.line}: {message}")
+
+    def saying(self, text: str) -> "Value":
+        return Value(text, self.path, self.line)
+
+
+Fields: TypeAlias = defaultdict[str, list[Value]]
+
+
+@dataclass(slots=True)
+class Section:
+    id: Value
+    title: str
+    prose: list[str] = field(default_factory=list)
+    fields: Fields = field(default_factory=lambda: defaultdict(list))
+
+
+def read_markup(path: Path) -> tuple[Section, list[Section]]:
+    """The plan itself, whose prose is all that belongs to no task, and its tasks."""
+    text = _read(path)
+    plan = Section(Value("", path, 1), "")
+    if found := _FRONT_MATTER.match(text):
+        # Blank lines stand in for what is cut, so that lines keep their numbers.
+        matter = "\n" * text.count("\n", 0, found.start(1)) + found[1]
+        for key, value in _front_matter(matter, path):
+            plan.fields[key].append(value)
+        text = "\n" * found[0].count("\n") + text[found.end() :]
+    elif text.lstrip().startswith("---"):
+        raise plan.id.error("The front matter is never closed with a line of ---.")
+
+    tokens = MarkdownIt().disable(["inline", "lheading"]).parse(text)
+    spans = [(token.type, token.tag, range(*token.map)) for token in tokens if token.map]
+    verbatim = {n for kind, _, span in spans if kind in ("fence", "html_block") for n in span}
+    headings = {span[0]: tag for kind, tag, span in spans if kind == "heading_open"}
+    tasks, section = [], plan
+    for number, line in enumerate(text.split("\n")):
+        here = Value(line.strip("# \t"), path, number + 1)
+        if headings.get(number) == "h1" and not plan.title:
+            plan.title = here.text
+        elif headings.get(number) == "h2" and (named := _TASK_HEADING.fullmatch(here.text)):
+            tasks.append(section := Section(here.saying(named[1]), named[2]))
+        elif headings.get(number) == "h2":
+            if re.match(r"\W*([A-Za-z]*|[Tt]ask )\d", here.text):
+                raise here.error("A task's heading looks like this: ## T1: Its title")
+            section = plan
+            plan.prose.append(line)
+        elif number in verbatim or not _take_field(section, here.saying(line)):
+            section.prose.append(line)
+    return plan, tasks
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the plan {path}: {error.strerror}.") from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    if len(text) > MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB.")
+    return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _take_field(section: Section, line: Value) -> bool:
+    """Below prose, only a key in lower case counts, as a sentence may start with "After:"."""
+    if not (found := _FIELD.fullmatch(line.text)):
+        return False
+    key, text = found[1].lower(), found[2].strip()
+    is_leading = not any(map(str.strip, section.prose))
+    if not is_leading and key != found[1]:
+        return False
+    if not section.id.text and key in (*TASK_KEYS, *PLAN_KEYS):
+        raise line.error(
+            f'"{key}" belongs in the front matter, between two lines of --- at the top, '
+            "or under a task's heading, which looks like this: ## T1: Its title"
+        )
+    if key not in TASK_KEYS:
+        hint = nearest(key, TASK_KEYS)
+        if is_leading and section.id.text and key == found[1]:
+            raise line.error(f'A task has no "{key}".{hint} It takes {", ".join(TASK_KEYS)}.')
+        return False
+    if not text:
+        raise line.error(f'"{key}" needs a value on the same line.')
+    section.fields[key].append(line.saying(re.sub(r"^`([^`]+)`$", r"\1", text)))
+    return True
+
+
+def _front_matter(text: str, path: Path) -> Iterator[tuple[str, Value]]:
+    """Nodes rather than values, so that `no` and `1.10` stay as they were typed."""
+
+    def scalar(node: yaml.Node) -> Value:
+        value = Value(str(node.value).strip(), path, node.start_mark.line + 1)
+        if not isinstance(node, yaml.ScalarNode) or text.startswith("!", node.start_mark.index):
+            raise value.error("This must be plain text. Put it in quotes.")
+        return value
+
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        raise Value("", path, line).error(
+            f"The front matter is not YAML: {getattr(error, 'problem', error)}. "
+            "A command with a colon in it needs quotes."
+        ) from None
+    if root and not isinstance(root, yaml.MappingNode):
+        raise Value("", path, root.start_mark.line + 1).error("Expected a line of `key: value`.")
+    for name, node in root.value if root else ():
+        if (key := scalar(name).text.lower()) not in PLAN_KEYS:
+            hint = nearest(key, PLAN_KEYS) or f" It takes {', '.join(PLAN_KEYS)}."
+            raise scalar(name).error(f'The front matter has no "{key}".{hint}')
+        if key == "env" and isinstance(node, yaml.MappingNode):
+            values = [scalar(k).saying(f"{scalar(k).text}={scalar(v).text}") for k, v in node.value]
+        else:
+            values = [*map(scalar, node.value if isinstance(node, yaml.SequenceNode) else [node])]
+        yield from ((key, value) for value in values if value.text)

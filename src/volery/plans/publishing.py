@@ -1,0 +1,94 @@
+"""Push, tag, pull request and release. These run unconfined, as the operator would run them."""
+
+import os
+import re
+from pathlib import Path
+
+from volery.host.confinement import shell_command
+from volery.host.git import git_program
+from volery.host.worktrees import Worktree, open_worktree
+from volery.plans import journal as j
+from volery.plans.bench import tail
+from volery.plans.branches import Branch
+from volery.plans.logbook import Logbook
+from volery.records.errors import UsageError
+
+_NAME = re.compile(r"\w[\w.+/-]{0,99}", re.ASCII)
+
+
+class Publisher:
+    def __init__(self, book: Logbook, branch: Branch) -> None:
+        self._book, self._branch, self._services = book, branch, book.swarm.services
+        self._repo = str(branch.git.folder)
+        self._tip = book.state.tips[self._repo]
+
+    async def publish(self, act: j.Publish) -> str:
+        """Raises UsageError."""
+        branch = self._branch
+        if (act.name or isinstance(act, j.Tag)) and not _NAME.fullmatch(act.name):
+            raise UsageError("A name has only letters, digits and . _ + / -")
+        if await branch.git.commit_of(branch.ref) != self._tip:
+            raise UsageError(f"{branch.name} has moved since its last review. Escalate C5.")
+        remotes = (await branch.git("remote")).split()
+        default = "origin" if "origin" in remotes else next(iter(remotes), "")
+        remote = act.name if isinstance(act, j.Push) and act.name else default
+        if isinstance(act, j.Push) and remote not in remotes:
+            raise UsageError(f"The remotes are: {', '.join(remotes) or 'none'}.")
+        if remote:
+            await self._check_remote(remote, act)
+        if isinstance(act, j.Push):
+            tags = (f"refs/tags/{name}" for name in self._tags())
+            await self._git("push", "--no-follow-tags", remote, f"{self._tip}:{branch.ref}", *tags)
+            return f"{branch.name} to {remote}"
+        if isinstance(act, j.Tag):
+            await self._git(*branch.identity, "tag", "-a", "-m", act.name, act.name, self._tip)
+            return act.name
+        return await self._run_command(act)
+
+    async def checkout(self) -> Worktree:
+        supervisor, folder = self._services.context.supervisor, self._book.release_folder
+        return await open_worktree(supervisor, Path(self._repo), folder, self._branch.name)
+
+    async def _check_remote(self, remote: str, act: j.Publish) -> None:
+        ref, tag = self._branch.ref, f"refs/tags/{act.name}"
+        listing = await self._git("ls-remote", remote, ref, tag)
+        theirs = {
+            name: commit for commit, name in re.findall(r"^(\w+)\t(.+)$", listing, re.MULTILINE)
+        }
+        if ref in theirs and not await self._branch.holds(theirs[ref], self._tip):
+            raise UsageError(f"{remote} has commits on {self._branch.name} that are not here.")
+        is_ours = isinstance(act, j.Release) and act.name in self._tags()
+        if tag in theirs and isinstance(act, j.Tag | j.Release) and not is_ours:
+            raise UsageError(f"{remote} already has the tag {act.name}.")
+
+    def _tags(self) -> list[str]:
+        state = self._book.state
+        tags = (done.act for done in state.published if isinstance(done.act, j.Tag))
+        return [tag.name for tag in tags if (tag.repo or state.contract.own.repo) == self._repo]
+
+    async def _run_command(self, act: j.Publish) -> str:
+        command = self._book.state.contract.commands[j.name_of(act)]
+        worktree = await self.checkout()
+        told = {"BRANCH": self._branch.name, "COMMIT": self._tip, "NAME": act.name}
+        try:
+            env = {f"VOLERY_{name}": value for name, value in told.items()}
+            return await self._run(shell_command(command), worktree.folder, env)
+        finally:
+            await worktree.discard()
+
+    async def _git(self, *arguments: str) -> str:
+        """With the operator's credentials, and the repository's hooks."""
+        return await self._run([git_program(), *arguments], Path(self._repo), {})
+
+    async def _run(self, argv: list[str], folder: Path, more: dict[str, str]) -> str:
+        services = self._services
+        env = {name: value for name, value in os.environ.items() if value not in services.secrets}
+        done = await services.context.supervisor.run(
+            argv,
+            cwd=folder,
+            env=env | more | {"GIT_TERMINAL_PROMPT": "0"},
+            timeout=services.settings.tools.shell.timeout_seconds,
+        )
+        if done.returncode:
+            raise UsageError(f"It failed with status {done.returncode}:\n{tail(done)}")
+        return self._book.redacted(done.stdout.strip()[-j.MAX_MESSAGE :])

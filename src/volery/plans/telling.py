@@ -1,0 +1,118 @@
+"""The journal in words, for a person."""
+
+import shlex
+from typing import Literal, TypeAlias
+
+from volery.plans import journal as j
+from volery.plans import letters
+from volery.plans.contract import Contract
+from volery.plans.journal import CLASSES, LEAD, name_of
+from volery.plans.state import Escalation, State
+
+Kind: TypeAlias = Literal["delegation", "observation", "intervention"]
+
+
+def told(state: State, entry: j.AnyEntry) -> tuple[Kind, str] | None:
+    """`state` is as the entry left it. None for an entry that only keeps the books."""
+    match entry:
+        case j.Contracted():
+            return "intervention", grants(entry.contract)
+        case j.Launched(who=who) if who == LEAD:
+            how = "claims the plan" if entry.outside else "takes over" * (state.epoch > 1)
+            return "observation", f"Epoch {state.epoch}: a lead {how or 'begins'}"
+        case j.Dispatched():
+            return "delegation", f"{entry.task} goes to a lane, at epoch {entry.epoch}"
+        case j.Seated():
+            return "delegation", f"{entry.who} works on @{entry.account}"
+        case j.Succeeded():
+            how = f"Epoch {state.epoch}: the lead" if entry.who == LEAD else entry.who
+            return (
+                "observation",
+                f"{how} hands off to @{entry.account} ({entry.reason}): {entry.packet}",
+            )
+        case j.Left():
+            return "observation", f"{entry.who} is gone. {entry.trouble}"
+        case j.Judged(verdict=j.Verdict(failure=str(failure))):
+            return "observation", f"{entry.task} is not accepted. {failure}"
+        case j.Judged():
+            return "observation", f"{entry.task} passed: {evidence(entry.verdict)}"
+        case j.Merged():
+            return "delegation", f"{entry.task} landed as {entry.commit[:10]}"
+        case j.Bounced():
+            return "observation", f"{entry.task} did not land. {entry.failure}"
+        case j.Acted(act=j.Escalate()):
+            return (
+                "intervention",
+                f"{entry.who} escalates {question([*state.escalations.values()][-1])}",
+            )
+        case j.Acted():
+            return ((text := _act(entry.who, entry.act)) and ("observation", text)) or None
+        case j.Fenced():
+            return "observation", f"{name_of(entry.act)} by {entry.caller} was refused as stale"
+        case j.Lapsed():
+            return "observation", f"The ask {entry.ask} timed out"
+        case j.Published():
+            return "delegation", letters.publication(entry)
+        case j.Answered():
+            return "intervention", f"The operator answers {entry.escalation}: {entry.text}"
+        case j.Observed():
+            return "observation", entry.text
+    return None
+
+
+def _act(who: str, act: j.AnyAct) -> str | None:
+    match act:
+        case j.Merge():
+            return f"The lead merges {act.task}"
+        case j.Rework():
+            return f"The lead sends {act.task} back: {act.guidance}"
+        case j.Ask():
+            return f"{who} asks {act.to} (relayed): {act.text}"
+        case j.Notify():
+            return f"{who} notifies {act.to} (relayed): {act.text}"
+        case j.Reply():
+            return f"{who} replies to {act.ask} (relayed): {act.text}"
+        case j.Decide():
+            return letters.decision(who, act)
+        case j.Outline():
+            return f"{who}: plan ready"
+        case j.Successor():
+            return f"The lead names @{act.account} as its successor"
+    return None
+
+
+def grants(contract: Contract) -> str:
+    own = contract.own
+    return "\n".join(
+        [
+            f"Contract {contract.hash[:12]}: {contract.title}, {len(contract.tasks):,} task(s)",
+            f"  Grants: {', '.join(own.allow) or 'nothing'}",
+            f"  Pool: {', '.join(own.pool) or 'the one model'}",
+            *(f"  Repository: {repo}" for repo in contract.repos),
+            *(
+                f"  Set-up, with network: {command}"
+                for command in dict.fromkeys(c for terms in contract.terms for c in terms.setup)
+            ),
+            *(
+                f"  {act}, unconfined: {c}"
+                for act, c in contract.commands.items()
+                if act in own.allow
+            ),
+        ]
+    )
+
+
+def evidence(verdict: j.Verdict) -> str:
+    gates = [f"`{gate}` ({proof})" for gate, proof in verdict.gates.items()]
+    return "; ".join((*(gates or ["no gate, so it rests on review"]), *verdict.measures))
+
+
+def question(escalation: Escalation) -> str:
+    act = escalation.act
+    about = f", {act.task}" * bool(act.task)
+    return f"{escalation.id} ({act.kind} {CLASSES[act.kind]}{about}): {act.question}"
+
+
+def call_for_answer(plan: str, escalation: Escalation) -> str:
+    command = shlex.join(("volery", "plan", "answer", plan, escalation.id, "your answer"))
+    return f"Answer with: {command}\n{question(escalation)}"
