@@ -39,8 +39,10 @@ class Lines:
         match event:
             case events.Phase():
                 return f"== {one_line(event.title)}"
-            case events.Logged() | events.Notice():
+            case events.Logged() | events.Notice() | events.Escalated():
                 return event.text
+            case events.HandedOff(run_id=run_id, reason=reason):
+                return f"{run_id} handed off from {event.source} to {event.target} ({reason})."
         return None
 
     def write(self, line: str) -> None:

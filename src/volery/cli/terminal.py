@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 
 import msgspec
 
@@ -22,7 +23,8 @@ def one_line(text: str, width: int = 200) -> str:
 
 def say(text: str) -> None:
     """On standard error, which carries all but the result."""
-    print(plain(text), file=sys.stderr, flush=True)
+    with suppress(OSError):  # a terminal that is gone must not end the swarm
+        print(plain(text), file=sys.stderr, flush=True)
 
 
 def print_text(text: str) -> None:

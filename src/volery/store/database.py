@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -78,14 +78,17 @@ class Commit:
 
 
 class Writer:
-    """Keeps writes in order, and commits all that gathered while the last commit was syncing."""
+    """Keeps writes in order, and commits all that gathered while the last commit was syncing.
+
+    It runs on callbacks, since `asyncio.run` cancels every task as a program exits.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._connection = _open_for_writing(path)
         self._thread = ThreadPoolExecutor(1, "volery-commit")
         self._next = Commit()
-        self._flushing: asyncio.Task[None] | None = None
+        self._is_flushing = False
         self.latest = Commit()
         """The commit that holds the last write so far."""
         self.latest.done.set()
@@ -99,40 +102,52 @@ class Writer:
         self._gather().followers.append(follower)
 
     async def close(self) -> None:
-        if self._flushing:
-            await asyncio.wait([self._flushing])
+        while self._is_flushing:
+            await self.latest.done.wait()
         self._connection.close()
         self._thread.shutdown()
 
     def _gather(self) -> Commit:
         self.latest = self._next
-        self._flushing = self._flushing or asyncio.create_task(self._flush())
+        self._flush_soon()
         return self._next
 
-    async def _flush(self) -> None:
-        while self.latest is self._next:
-            await asyncio.sleep(0)  # tasks that were started beside the first write join in
-            commit, self._next = self._next, Commit()
-            # After one lost commit, a later one could claim work that was never stored.
-            commit.failure = self.failure or await self._commit(commit.statements)
-            commit.statements.clear()
-            commit.done.set()
-            if commit.failure is None:
-                for follower in commit.followers:
-                    follower()
-        self._flushing = None
+    def _flush_soon(self) -> None:
+        if not self._is_flushing:
+            self._is_flushing = True
+            loop = asyncio.get_running_loop()
+            # Two turns, so that tasks that were started beside the first write join in.
+            loop.call_soon(loop.call_soon, self._flush)
 
-    async def _commit(self, statements: Sequence[tuple[str, Row]]) -> StoreError | None:
+    def _flush(self) -> None:
+        commit, self._next = self._next, Commit()
+        if self.failure:  # after one lost commit, a later one could claim work never stored
+            self._land(commit, None)
+            return
         try:
             # Statements are quick, and on a thread each would queue for the GIL. The sync is not.
             self._connection.execute("BEGIN IMMEDIATE")
-            for sql, parameters in statements:
+            for sql, parameters in commit.statements:
                 self._connection.execute(sql, parameters)
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.commit)
         except (sqlite3.Error, UnicodeError, OverflowError) as error:
+            self._land(commit, error)
+            return
+        sync = asyncio.get_running_loop().run_in_executor(self._thread, self._connection.commit)
+        sync.add_done_callback(lambda _: self._land(commit, sync.exception()))
+
+    def _land(self, commit: Commit, error: BaseException | None) -> None:
+        self._is_flushing = False
+        if self.latest is self._next:
+            self._flush_soon()
+        if error:
             self.failure = _explain(error, self._path)
             self.on_failure(self.failure)
-        return self.failure
+        commit.failure = self.failure
+        commit.statements.clear()
+        commit.done.set()
+        if commit.failure is None:
+            for follower in commit.followers:
+                follower()
 
 
 def needs_migration(path: Path) -> bool:
@@ -176,7 +191,7 @@ def _check_version(version: int, path: Path) -> None:
         raise StoreError(f"A newer Volery wrote {path}. Upgrade Volery to open it.")
 
 
-def _explain(error: Exception, path: Path) -> StoreError:
+def _explain(error: BaseException, path: Path) -> StoreError:
     if isinstance(error, StoreError):
         return error
     code = getattr(error, "sqlite_errorname", "")

@@ -298,7 +298,7 @@ class Swarm:
     async def settle(self) -> None:
         """Wait until nothing of a halted swarm runs."""
         while busy := [
-            *filter(None, (r.job for r in self.live.values())),
+            *(run.job for run in self.live.values() if run.job and not run.job.done()),
             *self.tool_calls.running,
         ]:
             await asyncio.wait(busy)

@@ -27,13 +27,18 @@ A = TypeVar("A", bound=Arguments)
 Run: TypeAlias = Callable[[A, ToolContext], Awaitable[ToolResult]]
 
 
-def define(name: str, description: str, effect: Effect, shape: type[A], run: Run[A]) -> Tool:
+def spec_of(name: str, description: str, shape: type[Arguments]) -> ToolSpec:
     fields = msgspec.structs.fields(shape)
     schema = {
         "type": "object",
         "properties": {field.encode_name: _property(field.type) for field in fields},
         "required": [field.encode_name for field in fields if field.required],
     }
+    return ToolSpec(name, description, schema)
+
+
+def define(name: str, description: str, effect: Effect, shape: type[A], run: Run[A]) -> Tool:
+    spec = spec_of(name, description, shape)
 
     async def checked(given: dict[str, Json], context: ToolContext) -> ToolResult:
         try:
@@ -41,14 +46,14 @@ def define(name: str, description: str, effect: Effect, shape: type[A], run: Run
                 given = {key: value for key, value in given.items() if value is not None}
             return await run(msgspec.convert(given, shape, strict=False), context)
         except (msgspec.ValidationError, UnicodeEncodeError) as error:
-            takes = ", ".join(field.encode_name for field in fields)
+            takes = ", ".join(spec.schema["properties"])
             raise ToolError(f"{name}: {error}. It takes {takes}.", "invalid_arguments") from None
         except OSError as error:
             subject = given.get("path", name)
             code = "not_found" if isinstance(error, FileNotFoundError) else "tool_failed"
             raise ToolError(f"{subject}: {error.strerror or error}", code) from None
 
-    return Tool(ToolSpec(name, description, schema), effect, checked)
+    return Tool(spec, effect, checked)
 
 
 def _property(kind: Json) -> dict[str, Json]:

@@ -39,6 +39,7 @@ def _row(child: Child, task: Task) -> dict[str, Json]:
         "result": outcome.value if outcome else None,
         "error": outcome.error if outcome else None,
         "model": child.model,
+        "account": child.account,
         "branch": child.branch,
         "inputTokens": child.usage.input_tokens,
         "outputTokens": child.usage.output_tokens,

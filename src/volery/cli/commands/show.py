@@ -13,6 +13,7 @@ from volery.records.base import to_json
 from volery.records.children import Child, Step
 from volery.records.errors import UsageError
 from volery.records.messages import AssistantMessage, ToolMessage
+from volery.swarm.story import story_of
 
 _MOST_CHILDREN = 50
 
@@ -74,20 +75,20 @@ def _show_script(archive: Archive, swarm_id: str, part: str, as_json: bool) -> N
 def _show_child(archive: Archive, child: Child, swarm_id: str, as_json: bool) -> None:
     with archive.open(swarm_id) as reader:
         task = reader.task(child.number)
-        attempts = [
-            (a, reader.steps(child.number, a.number)) for a in reader.attempts(child.number)
-        ]
+        chapters = list(story_of(reader, child))
     if as_json:
-        told = [msgspec.to_builtins(attempt) | {"steps": steps} for attempt, steps in attempts]
-        standing = {"status": child.status, "task": task, "attempts": told}
+        standing = {"status": child.status, "task": task, "attempts": chapters}
         print_json(msgspec.to_builtins(child) | standing)
         return
     facts = [child.run_id, child.label, child.status, child.model, spending(child.usage)]
     parts = [" · ".join(filter(None, facts)), f"[user]\n{task.prompt}"]
-    for attempt, steps in attempts:
-        if len(attempts) > 1:
-            parts.append(f"== Attempt {attempt.number}, on {attempt.model}")
-        parts += _transcript(steps)
+    for chapter in chapters:
+        if len(chapters) > 1:
+            parts.append(f"== Attempt {chapter.number}, on {chapter.account} ({chapter.model})")
+        parts += _transcript(chapter.steps)
+        if left := chapter.handoff:
+            refusals = [f"An earlier packet was refused, as {why}." for why in left.refusals]
+            parts.append("\n".join(["[handoff]", left.summary, *refusals, left.packet]))
     if child.branch:
         parts.append(f"[branch]\n{child.branch}")
     if child.outcome and child.outcome.error:
