@@ -24,7 +24,8 @@ async def test_a_client_that_only_looks_leaves_no_swarm(volery):
         [resource] = (await call.client.list_resources()).resources
         [api] = (await call.client.read_resource(resource.uri)).contents
         assert (await call("read", path="x"))["error"] == "unknown_tool"
-    assert list(tools) == ["sessions_spawn", "agents_wait", "exec", "wait", "subagents"]
+    assert list(tools)[:5] == ["sessions_spawn", "agents_wait", "exec", "wait", "subagents"]
+    assert "plan_claim" in tools
     assert tools["agents_wait"].annotations.idempotent_hint
     assert tools["exec"].annotations is None
     assert resource.name == "agents.d.ts"

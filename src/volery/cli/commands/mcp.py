@@ -3,6 +3,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import click
@@ -53,13 +54,16 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
     from mcp.server.stdio import stdio_server
 
     from volery.mcp.connection import serve
+    from volery.mcp.lead import lead_offers
     from volery.mcp.parent import Parent
 
     parent, signalled = Parent(gateway, header), asyncio.Event()
+    claims = AsyncExitStack()
+    offers = await claims.enter_async_context(lead_offers(gateway))
 
     async def exit_on_signal() -> None:
         await signalled.wait()
-        await parent.tenancy.aclose()
+        await asyncio.gather(parent.tenancy.aclose(), claims.aclose())
         # The SDK reads its input on a thread, which nothing but the client can wake.
         os._exit(_last_words(gateway, header.id))
 
@@ -69,8 +73,8 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
         await parent.tenancy.take_up()
     exiting = asyncio.create_task(exit_on_signal())
     try:
-        async with stdio_server() as streams:
-            await serve(parent, *streams)
+        async with claims, stdio_server() as streams:
+            await serve(parent, *streams, offers)
     except* BrokenPipeError:
         pass  # the client went away without closing our input first
     exiting.cancel()
