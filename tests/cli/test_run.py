@@ -154,3 +154,14 @@ def test_a_terminal_gets_dots_and_no_escape_of_a_models(volery, model):
     assert process.finish().code == 0
     assert all(part in screen.decode() for part in ("Read", "●", "1/1", "15 tokens", "owned"))
     assert b"\x1b]" not in screen and b"\x07" not in screen
+
+
+@pytest.mark.parametrize(
+    ("flags", "model_id"), [([], "other"), (["--config", "../volery.json"], "m")]
+)
+def test_a_resume_follows_a_new_variable_but_remembers_a_flag(volery, model, flags, model_id):
+    assert volery.run(THREE, "--id", "a", "--max-total", "1", *flags).code == 3
+    other = model.settings() | {"agents": {"defaults": {"model": "lab/other"}}}
+    volery.env["VOLERY_CONFIG"] = volery.write("other.json", json.dumps(other))
+    assert volery("resume", "a", "--max-total", "3").code == 0
+    assert model.requests[-1].body["model"] == model_id

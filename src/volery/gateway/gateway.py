@@ -55,6 +55,7 @@ class Gateway:
     async def create(self, header: Header) -> AsyncIterator[Owned]:
         """What the caller begins before its first await is stored along with the header."""
         folder = self.home.swarm(header.id)
+        header.config_was_flag = header.grant.config is not None
         header.grant = self._from_here(header.grant)
         async with AsyncExitStack() as stack:
             if header.reuse:
@@ -78,7 +79,10 @@ class Gateway:
             if flags and header.kind is SwarmKind.LIBRARY:  # a program states its whole grant
                 header.grant = self._from_here(flags)
             elif flags:
-                header.grant = _anchored(overlay(header.grant, flags))
+                header.config_was_flag |= flags.config is not None
+                ambient = Grant() if header.config_was_flag else self._from_here(Grant())
+                remembered = overlay(header.grant, Grant(config=ambient.config))
+                header.grant = _anchored(overlay(remembered, flags))
             if header.halted_at:
                 header.paused_seconds += time.time() - header.halted_at
             header.halt = header.halted_at = None
@@ -102,7 +106,7 @@ class Gateway:
         await self._connect_mcp_servers(stack, services)
         return services
 
-    async def stop(self, swarm_id: str) -> None:
+    async def stop(self, swarm_id: str, flags: Grant | None = None) -> None:
         """Whoever owns it. Returns once nothing of it runs."""
         folder = self.archive.require(swarm_id)
         if await ask_owner(folder, {"do": "stop"}):
@@ -110,7 +114,7 @@ class Gateway:
         with self.archive.open(swarm_id) as reader:
             is_final = reader.header().is_final
         if not is_final:
-            async with self.reopen(swarm_id, to_stop=True) as owned:
+            async with self.reopen(swarm_id, flags, to_stop=True) as owned:
                 owned.stop()
                 services = owned.swarm.services
                 placement, context = services.settings.placement, services.context

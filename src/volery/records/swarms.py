@@ -86,6 +86,8 @@ class Header(Record, kw_only=True):
     paused_seconds: float = 0.0
     reuse: str | None = None
     delivery: Delivery = msgspec.field(default_factory=Delivery)
+    config_was_flag: bool = False
+    """If not, a resume follows its own VOLERY_CONFIG, where that is set."""
     served: bool = False
     """A server owns it, and so a server resumes it unasked."""
 
