@@ -73,8 +73,8 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
         await parent.tenancy.take_up()
     exiting = asyncio.create_task(exit_on_signal())
     try:
-        async with claims, stdio_server() as streams:
-            await serve(parent, *streams, offers)
+        async with claims, stdio_server() as (incoming, outgoing):
+            await serve(parent, incoming, outgoing, offers)
     except* BrokenPipeError:
         pass  # the client went away without closing our input first
     exiting.cancel()
