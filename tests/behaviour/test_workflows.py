@@ -39,7 +39,7 @@ def test_an_agent_type_sets_instructions_and_model_and_narrows_tools(volery, mod
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ("model: 'sonnet'", "Unknown model 'sonnet'"),
+        ("model: 'sonnet'", "models.aliases"),
         ("agentType: 'nobody'", ".claude/agents/nobody.md"),
     ],
 )
