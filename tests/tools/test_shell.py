@@ -144,3 +144,10 @@ async def test_it_is_refused_without_confinement(box, home, monkeypatch, broken,
     assert remedy in await confinement.confinement_problem()
     assert remedy in str(await box.error("shell", command="touch ran"))
     assert not (box.workspace / "ran").exists()
+
+
+async def test_given_variables_reach_the_command_and_not_what_confines_it(box):
+    box.settings.shell.env = {"LD_DEBUG": "files", "ODD": "a $(b) 'c'\nd"}
+    done = await sh(box, 'printf %s "$ODD"; env | grep -c VOLERY_')
+    assert done["stdout"] == "a $(b) 'c'\nd0\n"
+    assert "bwrap" not in done["stderr"]

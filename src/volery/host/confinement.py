@@ -52,13 +52,17 @@ async def run_confined(
         if MACOS:
             folder = tempfile.TemporaryDirectory(prefix="volery-", ignore_cleanup_errors=True)
             scratch = Path(stack.enter_context(folder)).resolve()
-        environment = _environment(scratch, sandbox.network) | dict(env or {})
-        rules = await asyncio.to_thread(access_rules, sandbox, environment.get("PATH", ""))
+        clean, env = _environment(scratch, sandbox.network), env or {}
+        path = env.get("PATH", clean.get("PATH", ""))
+        rules = await asyncio.to_thread(access_rules, sandbox, path)
         wrapper = await asyncio.to_thread(_wrapper, rules, scratch, sandbox.network)
+        # A variable such as LD_PRELOAD would act on the wrapper too, so each is set only inside.
+        wrapped = {f"VOLERY_{n}": f"{name}={env[name]}" for n, name in enumerate(env)}
+        unwrap = "".join(f'export "${name}"; unset {name}; ' for name in wrapped)
         done = await supervisor.run(
-            [*wrapper, *argv],
+            [*wrapper, "/bin/sh", "-c", f'{unwrap}exec "$@"', "sh", *argv],
             cwd=sandbox.workspace,
-            env=environment,
+            env=clean | wrapped,
             input=input,
             timeout=timeout,
             max_output_bytes=max_output_bytes,
