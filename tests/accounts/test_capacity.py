@@ -6,7 +6,7 @@ import pytest
 from volery.accounts.capacity import (
     Thresholds,
     caps_from,
-    charge,
+    charged,
     end_of,
     standing_of,
     thresholds_from,
@@ -67,7 +67,7 @@ def test_a_cap_never_raises_a_reading():
 def test_each_limit_counts_its_own_period():
     limits = (Limit("hour", tokens=100), Limit("day", usd=4))
     account, tally = Account("a", "x", "x/m", "@a", limits=limits), Tally()
-    charge(tally, Usage(50, 10, 1.0), NOW)
+    tally = charged(tally, Usage(50, 10, 1.0), NOW)
     later = [standing_of(account, tally, None, Thresholds(), NOW + h * 3600) for h in (0, 1, 24)]
     assert [one.headroom_pct for one in later] == [40, 75, 100]
 

@@ -8,7 +8,7 @@ from volery.records.handoffs import Checkout
 
 @pytest.fixture
 def inspect(tmp_path):
-    return lambda folder: inspect_checkout(Supervisor(tmp_path / "lock"), folder)
+    return lambda folder, *hidden: inspect_checkout(Supervisor(tmp_path / "lock"), folder, hidden)
 
 
 @pytest.fixture
@@ -20,17 +20,24 @@ async def test_outside_git_all_is_empty(inspect, tmp_path):
     assert await inspect(tmp_path) == Checkout()
 
 
-async def test_every_uncommitted_path_is_seen_from_any_folder(inspect, repo):
+async def test_every_uncommitted_path_is_seen(inspect, repo):
     (repo / "gone").unlink()
     (repo / "link").symlink_to("nowhere")
     for name in ("kept", "sub/ö x\n.txt", "ignored.log"):
         put(repo / name, "2")
-    before = await inspect(repo / "sub")
+    before = await inspect(repo)
     assert list(before.dirty) == ["gone", "kept", "link", "sub/ö x\n.txt"]
     assert (before.repo, before.root, before.branch) == ("repo", str(repo), "main")
     put(repo / "kept", "3")
     after = await inspect(repo)
     assert [path for path in after.dirty if after.dirty[path] != before.dirty[path]] == ["kept"]
+
+
+async def test_nothing_is_told_of_what_a_child_cannot_see(inspect, repo):
+    for name in ("kept", "sub/new", "sub/state/work/file"):
+        put(repo / name, "2")
+    assert list((await inspect(repo / "sub", repo / "sub/state")).dirty) == ["sub/new"]
+    assert await inspect(repo / "sub/state/work", repo / "sub/state") == Checkout()
 
 
 async def test_pushed_means_that_the_upstream_has_the_head(inspect, repo):

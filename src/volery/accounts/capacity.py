@@ -82,11 +82,11 @@ def metered(account: Account, tally: Tally, now: float) -> Iterator[Share]:
         yield Share(max(0, 100 - used), limit.per, meter.resets_at, "metered")
 
 
-def charge(tally: Tally, usage: Usage, now: float) -> None:
-    """To every period, so that a limit that is declared later counts what came before."""
-    for period in PERIODS:
-        meter = _current(tally, period, now)
-        tally.meters[period] = Meter(meter.resets_at, meter.usage + usage)
+def charged(tally: Tally, usage: Usage, now: float) -> Tally:
+    """In every period, so that a limit that is declared later counts what came before."""
+    before = {period: _current(tally, period, now) for period in PERIODS}
+    meters: dict[str, Meter] = {p: Meter(m.resets_at, m.usage + usage) for p, m in before.items()}
+    return Tally(meters, tally.reading, tally.read_at)
 
 
 def end_of(period: Period, now: float) -> float:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from volery.accounts.capacity import charge
+from volery.accounts.capacity import charged
 from volery.host.locks import is_held
 from volery.host.paths import Home
 from volery.records.capacity import Lease, Reading, Tally
@@ -19,6 +19,7 @@ from volery.store.shared import SharedStore
 
 SYNC_SECONDS = 0.02
 """In a burst, the counts of this long share one transaction."""
+_BLANK = Tally()
 
 
 class Ledger:
@@ -44,11 +45,17 @@ class Ledger:
     def tally(self, account: str) -> Tally:
         if time.monotonic() - self._synced_at > SYNC_SECONDS:
             self.sync()
-        return self._tallies.get(account) or self._tallies.setdefault(account, Tally())
+        return self._tallies.get(account) or _BLANK
+
+    def current(self, account: str) -> Tally:
+        """With what this process has spent since the last sync."""
+        tally = self.tally(account)
+        usage = self._unsaved_usage.get(account)
+        return charged(tally, usage, time.time()) if usage else tally
 
     def leases(self, account: str) -> int:
-        others = sum(lease.count for lease in self._leases if lease.account == account)
-        return others + self._shared[account]
+        others = [lease.count for lease in self._leases if lease.account == account]
+        return sum(others) + self._shared[account]
 
     def writer(self, account: str) -> Lease | None:
         return next((one for one in self._leases if one.account == account and one.exclusive), None)
@@ -57,14 +64,13 @@ class Ledger:
         return lease.lock is not None and lease.lock == self._lock
 
     def spend(self, account: str, usage: Usage) -> None:
-        charge(self.tally(account), usage, time.time())
         self._unsaved_usage[account] = self._unsaved_usage.get(account, Usage()) + usage
         self._sync_soon()
 
     def note(self, account: str, reading: Reading | None) -> None:
         with self._transaction() as store:
-            tally = self._tallies.setdefault(account, Tally())
-            tally.reading, tally.read_at = reading, time.time()
+            meters = self._tallies.get(account, _BLANK).meters
+            tally = self._tallies[account] = Tally(meters, reading, time.time())
             store.save_tally(account, tally)
 
     def share(self, account: str, change: int) -> None:
@@ -124,7 +130,7 @@ class Ledger:
         with store.transaction():
             self._tallies = store.tallies()
             for account, usage in self._unsaved_usage.items():
-                charge(self._tallies.setdefault(account, Tally()), usage, now)
+                self._tallies[account] = charged(self._tallies.get(account, _BLANK), usage, now)
                 store.save_tally(account, self._tallies[account])
             for account in self._unsaved_shares:
                 count = self._shared[account]
@@ -139,6 +145,9 @@ class Ledger:
         self._unsaved_usage.clear()
         self._unsaved_shares.clear()
         self._synced_at = time.monotonic()
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
     def _lasts(self, lease: Lease, now: float) -> bool:
         is_due = lease.count > 0 and now < (lease.expires_at or math.inf)

@@ -15,6 +15,8 @@ class Wish:
     """Accounts that are out of the question, unless the work can use no other."""
     prefer: Sequence[str] = ()
     """Accounts to try first, in this order."""
+    shun: str | None = None
+    """An account to try last."""
     shun_vendors: Collection[str] = ()
     """Vendors to try last."""
 
@@ -26,6 +28,7 @@ def ranked(standings: Iterable[Standing], wish: Wish) -> list[Standing]:
         name = standing.name
         return (
             standing.is_pressed,
+            name == wish.shun,
             wish.prefer.index(name) if name in wish.prefer else math.inf,
             standing.vendor in wish.shun_vendors,
             standing.headroom_pct is None,

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from volery.accounts.capacity import FRESH_SECONDS, caps_from, metered, standing_of, thresholds_from
 from volery.accounts.directory import Account, Directory, provider_of
@@ -25,8 +26,7 @@ class Pool:
         self, directory: Directory, names: Sequence[str], ledger: Ledger, environ: Mapping[str, str]
     ) -> None:
         self.directory, self.ledger = directory, ledger
-        self.accounts = list(dict.fromkeys(map(directory.named, names)))
-        """Empty where the operator named no pool."""
+        self._names = names
         self.thresholds, self.caps = thresholds_from(environ), caps_from(environ)
         self.verdicts: dict[str, Verdict] = {}
         """The last that the swarm was told of."""
@@ -35,7 +35,13 @@ class Pool:
         # Only a refusal at first hand stops requests, so that a resume always tries once.
         self._refusals: dict[str, tuple[Refusal, float]] = {}
         self._refused_in_a_row: Counter[str] = Counter()
+        self._measured: dict[str, tuple[Tally, float | None, Standing]] = {}
         self._released = asyncio.Event()
+
+    @cached_property
+    def accounts(self) -> list[Account]:
+        """Empty where the operator named no pool. Raises UsageError, so a stop never asks."""
+        return list(dict.fromkeys(map(self.directory.named, self._names)))
 
     def serving(self, model: str) -> list[Account]:
         """The accounts that may pay for a model that was asked for by name."""
@@ -50,8 +56,7 @@ class Pool:
     # Capacity
 
     def standing(self, account: Account) -> Standing:
-        cap = self.caps.get(account.name.casefold())
-        standing = standing_of(account, self._tally(account), cap, self.thresholds, time.time())
+        standing = self._measure(account)
         standing.leases = self.ledger.leases(account.key)
         return standing
 
@@ -62,9 +67,9 @@ class Pool:
     def stoppage(self, account: Account) -> Refusal | None:
         """Why it can take no request now: its vendor's refusal, or a declared limit."""
         refusal = self.refusal(account)
-        if refusal or not account.limits:
+        if refusal or not account.limits or self._measure(account).headroom_pct:
             return refusal
-        shares = metered(account, self._tally(account), time.time())
+        shares = metered(account, self.ledger.current(account.key), time.time())
         spent = [(share.resets_at, share.window) for share in shares if share.free <= 0]
         if not spent:
             return None
@@ -77,6 +82,7 @@ class Pool:
             del self._refused_in_a_row[account.key]
         if account.is_tracked:
             self.ledger.spend(account.key, usage)
+            self._measured.pop(account.key, None)
             reading = self._tally(account).reading
             if reading and reading.refused and not self.refusal(account):
                 self.ledger.note(account.key, None)  # it answers again
@@ -100,6 +106,17 @@ class Pool:
         refusal = Refusal(account.name, account.vendor, str(error), resets_at)
         self._refusals[account.key] = refusal, resets_at or now + FRESH_SECONDS
         return refusal
+
+    def _measure(self, account: Account) -> Standing:
+        """A burst of children shares one figure, until the account spends or the ledger syncs."""
+        tally, cap = self._tally(account), self.caps.get(account.name.casefold())
+        known = self._measured.get(account.key)
+        if known and known[0] is tally and known[1] == cap and known[2].name == account.name:
+            return known[2]
+        current = self.ledger.current(account.key) if account.is_tracked else tally
+        standing = standing_of(account, current, cap, self.thresholds, time.time())
+        self._measured[account.key] = tally, cap, standing
+        return standing
 
     def _tally(self, account: Account) -> Tally:
         return self.ledger.tally(account.key) if account.is_tracked else _UNTRACKED

@@ -78,8 +78,9 @@ def open_pool(
 ) -> Iterator[Pool]:
     """For looking and leasing from outside a swarm. By default it has every declared account."""
     directory = Models(settings, environ, home).directory
+    names = [directory.named(name).name for name in names or directory.names]
     with closing(Ledger(home)) as ledger:
-        yield Pool(directory, names or directory.names, ledger, environ)
+        yield Pool(directory, names, ledger, environ)
 
 
 def standings(settings: Settings, environ: Mapping[str, str], home: Home) -> list[Standing]:

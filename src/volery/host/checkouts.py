@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 
 from volery.host.confinement import system_program
@@ -13,10 +14,14 @@ from volery.records.errors import UsageError
 from volery.records.handoffs import Checkout
 
 
-async def inspect_checkout(supervisor: Supervisor, folder: Path) -> Checkout:
+async def inspect_checkout(
+    supervisor: Supervisor, folder: Path, hidden: Sequence[Path] = ()
+) -> Checkout:
+    """Only the paths below `folder` count, and none in the `hidden` folders."""
     git = Git(supervisor, folder)
     root = system_program("git") and await git.maybe("rev-parse", "--show-toplevel")
-    if not root:
+    hidden = [path for path in hidden if not Path(root or "/").is_relative_to(path)]
+    if not root or _is_below(folder, hidden):
         return Checkout()
     metadata, branch, head, pushed, paths = await asyncio.gather(
         git.maybe("rev-parse", "--git-common-dir"),
@@ -27,6 +32,7 @@ async def inspect_checkout(supervisor: Supervisor, folder: Path) -> Checkout:
     )
     repository = (folder / (metadata or "")).resolve()
     name = (repository.parent if repository.name == ".git" else repository).name
+    paths = [path for path in paths if not _is_below(Path(root, path), hidden)]
     dirty = await asyncio.to_thread(lambda: {path: _digest(Path(root, path)) for path in paths})
     return Checkout(root, name, branch or "", head or "", pushed is not None, dirty)
 
@@ -41,8 +47,13 @@ async def _uncommitted(git: Git) -> list[str]:
         "--no-optional-locks",
         *(word for setting in off for word in ("-c", setting)),
         *("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty"),
+        ".",
     )
     return sorted({entry[3:] for entry in listing.split("\0") if entry})
+
+
+def _is_below(path: Path, folders: Sequence[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
 
 
 def _digest(path: Path) -> str:

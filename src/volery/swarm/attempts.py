@@ -2,7 +2,6 @@
 
 import copy
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +9,12 @@ from volery.accounts.directory import Account
 from volery.harnesses import prompts
 from volery.harnesses.protocol import AttemptSpec
 from volery.records.capacity import Verdict
-from volery.records.children import Attempt, Child, Outcome, Status, Step
+from volery.records.children import Attempt, Outcome, Step
 from volery.records.errors import Fault, ModelError, Paused
 from volery.records.handoffs import Handoff, Reason
 from volery.records.messages import UserMessage
 from volery.swarm import intents
+from volery.swarm.history import history_of
 from volery.swarm.intents import HANDOFF_TOOL
 from volery.swarm.port import AttemptPort
 from volery.swarm.tenancy import Tenancy
@@ -56,7 +56,11 @@ class Attempts:
     async def begin(self) -> None:
         """Lease an account: the one that the child or its session was on, if there is one."""
         child, read = self._child, self._swarm.store.read
-        turns = self._earlier_turns()
+        is_sole_turn = child.session_key.endswith(child.run_id)
+        if child.attempts or not is_sole_turn:
+            await self.run.stored.wait()
+        session = () if is_sole_turn else read.turns(child.session_key)
+        turns = [turn for turn in session if turn.number != child.number and turn.attempts]
         if child.attempts:
             self.current = read.attempts(child.number)[-1]
             self.steps = read.steps(child.number, child.attempts)
@@ -69,8 +73,8 @@ class Attempts:
             for refusal in child.refusals
             if refusal.resets_at or any(one.name == refusal.account for one in self._accounts)
         )
-        if self.current.number == 1:
-            self._history = self._transcript(turns)
+        if turns and self.current.number == 1:
+            self._history = history_of(read, turns)
         name = child.account or (turns[-1].account if turns else None)
         self._seat(await self.tenancy.take(name))
 
@@ -162,7 +166,9 @@ class Attempts:
             self.save()
         elif not has_work:
             self._seat(await tenancy.find())
-        elif await tenancy.find(stay=account) is not account:  # else it slept, and just goes on
+        elif (
+            await tenancy.find(account, stay=True) is not account
+        ):  # else it slept, and just goes on
             await self._hand_off(
                 Handoff(Reason.USAGE_LIMIT if refusal else Reason.CAPACITY_CRITICAL)
             )
@@ -217,24 +223,6 @@ class Attempts:
             placement=task.placement,
             account=self.account.declared,
         )
-
-    def _earlier_turns(self) -> list[Child]:
-        child = self._child
-        if child.session_key.endswith(child.run_id):  # a session of one turn
-            return []
-        turns = self._swarm.store.read.turns(child.session_key)
-        return [turn for turn in turns if turn.number != child.number and turn.attempts]
-
-    def _transcript(self, turns: Sequence[Child]) -> list[Step]:
-        """A session goes on from its last handoff."""
-        read, done = self._swarm.store.read, [turn for turn in turns if turn.status is Status.DONE]
-        start = max((at for at, turn in enumerate(done) if turn.attempts > 1), default=0)
-        steps: list[Step] = []
-        for turn in done[start:]:
-            prompt = read.attempts(turn.number)[-1].prompt if turn.attempts > 1 else None
-            steps.append(Step((UserMessage(prompt or read.task(turn.number).prompt),)))
-            steps += read.steps(turn.number, turn.attempts)
-        return steps
 
 
 def _writes(box: Toolbox) -> bool:

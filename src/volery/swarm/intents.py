@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 
 import msgspec
 
@@ -19,7 +20,6 @@ from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
 LISTS = Intent.__struct_fields__
 MAX_INTENT_CHARACTERS = 24_000
 _RECORD_CHARACTERS = 8_000
-_EXCERPT_CHARACTERS = 300
 
 
 def is_crowded(steps: Sequence[Step], fixed_characters: int, limit_pct: float) -> bool:
@@ -53,15 +53,12 @@ def stated_intent(steps: Sequence[Step]) -> Intent | None:
 def recorded_intent(steps: Sequence[Step], earlier: Intent | None) -> Intent:
     """For an attempt that could not be asked: the latest of what it did, and nothing made up."""
     earlier = earlier or Intent()
-    done: list[str] = []
-    room = _RECORD_CHARACTERS
-    for line in reversed([*earlier.done, *_record(steps)]):
-        if done and (room := room - len(line)) < 0:
-            break
-        done.append(line)
     planned = [step for step in earlier.next if step != prompts.INTENT_MISSING]
     return Intent(
-        done=done[::-1],
+        done=[
+            *_latest(earlier.done, MAX_INTENT_CHARACTERS),
+            *_latest([*_record(steps)], _RECORD_CHARACTERS),
+        ],
         not_verified=[*earlier.verified, *earlier.not_verified],
         next=[prompts.INTENT_MISSING, *planned],
         open_asks=earlier.open_asks,
@@ -98,11 +95,16 @@ def _record(steps: Sequence[Step]) -> Iterator[str]:
                 verb = "failed" if message.is_error else "returned"
                 yield f"{message.name} {verb}: {_excerpt(message.text)}"
             case UserMessage() if message.text != prompts.HAND_OFF:
-                yield f"Was told: {_excerpt(message.text)}"
+                yield f"Was told: {_excerpt(message.text, 2_000)}"
 
 
-def _excerpt(text: str) -> str:
-    return text if len(text) <= _EXCERPT_CHARACTERS else f"{text[:_EXCERPT_CHARACTERS]}…"
+def _excerpt(text: str, characters: int = 300) -> str:
+    return text if len(text) <= characters else f"{text[:characters]}…"
+
+
+def _latest(lines: list[str], characters: int) -> list[str]:
+    sizes = accumulate(map(len, reversed(lines)))
+    return lines[len(lines) - sum(size <= characters for size in sizes) :]
 
 
 def _checked(given: Json) -> Intent:

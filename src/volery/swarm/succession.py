@@ -41,12 +41,8 @@ class Succession:
         checkout = await self._inspect()
         if not handoff.packet:
             await self._write(self._intent(), checkout)
-        stays = handoff.reason is Reason.CONTEXT_PRESSURE
-        waits = run.waits
-        tenancy = self._attempts.tenancy
-        target = await (
-            tenancy.find(stay=self._source) if stays else tenancy.find(leave=self._source)
-        )
+        waits, stay = run.waits, handoff.reason is Reason.CONTEXT_PRESSURE
+        target = await self._attempts.tenancy.find(self._source, stay=stay)
         if run.waits > waits:
             checkout = await self._inspect()
         data = self._read()
@@ -89,8 +85,8 @@ class Succession:
         return intents.recorded_intent([*self._history, *steps], earlier[-1] if earlier else None)
 
     async def _inspect(self) -> Checkout:
-        supervisor = self._swarm.services.context.supervisor
-        return await inspect_checkout(supervisor, self._attempts.workspace)
+        context = self._swarm.services.context
+        return await inspect_checkout(context.supervisor, self._attempts.workspace, context.hidden)
 
     async def _write(self, intent: Intent, checkout: Checkout) -> bytes:
         run, handoff, secrets = self._run, self._handoff, self._swarm.services.secrets

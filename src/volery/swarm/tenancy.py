@@ -54,53 +54,55 @@ class Tenancy:
             await self._wait([account], None)
         return account
 
-    async def find(self, stay: Account | None = None, leave: Account | None = None) -> Account:
+    async def find(self, current: Account | None = None, *, stay: bool = False) -> Account:
         """Lease the best account that has room, as soon as one has. Raises Paused."""
         while True:
-            wish = self._run.role.wish()
-            if stay:
-                wish = replace(wish, prefer=(stay.name,))
-            stoppages = {one.name: self.stoppage(one) for one in self._eligible(wish, stay)}
-            roomy = [one for one in self._accounts if stoppages.get(one.name, True) is None]
-            for account in self._best_first(roomy, wish, leave):
-                if self._lease(account):
-                    return account
-            await self._wait_for_room(roomy, [one for one in stoppages.values() if one])
+            wish = self._wish(current, stay=stay)
+            stoppages = [(one, self.stoppage(one)) for one in self._eligible(wish)]
+            roomy = [one for one, stoppage in stoppages if not stoppage]
+            if account := self._lease_best(roomy, wish):
+                return account
+            await self._wait_for_room(roomy, [stoppage for _, stoppage in stoppages if stoppage])
 
     def reserve_other(self, current: Account, is_better: Callable[[Standing], bool]) -> bool:
         """Whether there is somewhere better to go. If so, it is leased."""
-        wish = self._run.role.wish()
+        wish = self._wish(current, stay=False)
         others = [
             one
             for one in self._eligible(wish)
             if one.key != current.key and not self.stoppage(one) and is_better(self.standing(one))
         ]
-        return any(self._lease(account) for account in self._best_first(others, wish, current))
+        return self._lease_best(others, wish) is not None
 
     def release(self, *, but: Account | None = None) -> None:
         for key in [key for key in self._leased if not but or key != but.key]:
             account = self._leased.pop(key)
             self._pool.release(account, self._run.child.run_id, exclusive=self._is_sole(account))
 
-    def _eligible(self, wish: Wish, stay: Account | None = None) -> Sequence[Account]:
+    def _wish(self, current: Account | None, *, stay: bool) -> Wish:
+        wish = self._run.role.wish()
+        if current is None:
+            return wish
+        reserved = [one.name for one in self._leased.values() if one is not current]
+        return replace(
+            wish,
+            exclude=[name for name in wish.exclude if not stay or name != current.name],
+            prefer=[*([current.name] if stay else []), *reserved, *wish.prefer],
+            shun=None if stay else current.name,
+            shun_vendors=wish.shun_vendors or [current.vendor],
+        )
+
+    def _eligible(self, wish: Wish) -> Sequence[Account]:
         accounts = self._accounts
         if wish.among and not (accounts := [one for one in accounts if one.name in wish.among]):
             raise Refused(f"None of the accounts {', '.join(wish.among)} can run it.")
-        return [one for one in accounts if one is stay or one.name not in wish.exclude] or accounts
+        return [one for one in accounts if one.name not in wish.exclude] or accounts
 
-    def _best_first(
-        self, accounts: list[Account], wish: Wish, leave: Account | None
-    ) -> list[Account]:
-        if len(accounts) < 2:
-            return accounts
-        by_name = {one.name: one for one in accounts}
-        standings = [self.standing(one) for one in accounts]
-        for standing in standings:
-            standing.leases -= by_name[standing.name].key in self._leased  # its own is no rival
-        if leave and not wish.shun_vendors:
-            wish = replace(wish, shun_vendors=(leave.vendor,))
-        best = [by_name[standing.name] for standing in ranked(standings, wish)]
-        return sorted(best, key=lambda one: one is leave) if leave else best
+    def _lease_best(self, accounts: list[Account], wish: Wish) -> Account | None:
+        if len(accounts) > 1:
+            by_name = {one.name: one for one in accounts}
+            accounts = [by_name[one.name] for one in ranked(map(self.standing, accounts), wish)]
+        return next(filter(self._lease, accounts), None)
 
     def _lease(self, account: Account) -> bool:
         holder, exclusive = self._run.child.run_id, self._is_sole(account)
