@@ -27,25 +27,28 @@ from volery.swarm import succession
 
 mark = sys.argv.pop(1)
 
-def then_die(act):
-    async def doomed(*arguments):
-        seen = repr(arguments[-1] if act is commit else arguments[0])
-        result = await act(*arguments)
-        if mark in seen:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return result
-    return doomed
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
 
-commit = Writer._commit
-Writer._commit, succession._save = then_die(commit), then_die(succession._save)
+def write(store, sql, *row, real=Writer.write):
+    real(store, sql, *row)
+    if mark in repr(row):
+        store.after_commit(die)
+
+async def save(path, data, real=succession._save):
+    await real(path, data)
+    if path.name == mark:
+        die()
+
+Writer.write, succession._save = write, save
 main()
 """
 STEPS = {
     "asked": '"askedAt"',
     "intent stated": '"name":"handoff"',
-    "packet on disk": "a.1-1.json')",
+    "packet on disk": "a.1-1.json",
     "packet stored": '"sha256"',
-    "acceptance on disk": "accepted.json')",
+    "acceptance on disk": "a.1-1.accepted.json",
     "successor stored": '"acceptedBy"',
 }
 

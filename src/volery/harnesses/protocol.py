@@ -34,6 +34,8 @@ class AttemptSpec(Record, kw_only=True):
     """Of each tool."""
     network: bool = False
     """Whether a command may use the network."""
+    env: tuple[tuple[str, str], ...] = ()
+    """Variables for its commands, with `$PWD` and the like still to be filled in."""
     workspace: str
     thinking: Thinking | None = None
     fast_mode: FastMode = False

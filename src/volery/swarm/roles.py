@@ -20,6 +20,10 @@ class Role:
     moves_when_low = False
     """A new turn hands off from a `low` account if an `ok` one is free."""
     is_lead = False
+    env: tuple[tuple[str, str], ...] = ()
+    """Variables for its commands."""
+    may_use_network = True
+    """False where its own terms are narrower than the swarm's."""
 
     def __init__(self, run: "Run") -> None:
         self.run = run
