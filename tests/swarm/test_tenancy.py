@@ -93,6 +93,11 @@ def test_a_reset_is_waited_out_with_no_account_and_off_the_clock(volery, model):
     assert not (volery.home / "shared.db").exists()
 
 
+def test_resets_that_never_come_end_in_a_pause(volery, model):
+    model.respond = lambda _: spent_for(1)
+    assert (volery.run(ONE).code, len(model.requests)) == (3, 4)
+
+
 def test_a_sleeping_swarm_holds_no_lease_and_pauses_on_a_signal(volery, model):
     declare(volery, model, one="x")
     model.respond = lambda _: spent_for(3600)

@@ -81,10 +81,7 @@ class Attempts:
     async def take_turn(self) -> Outcome:
         while True:
             handoff = self.current.handoff
-            if self.run.is_deposed:
-                reason = Reason.LEAD_HANDOVER
-                self.current.handoff = handoff = handoff or Handoff(reason)
-            if handoff and (handoff.asked_at is None or handoff.packet or self.run.is_deposed):
+            if handoff and (handoff.asked_at is None or handoff.packet):
                 await self._hand_off(handoff)
             elif outcome := await self._run_harness():
                 return outcome
@@ -166,17 +163,15 @@ class Attempts:
             self.save()
         elif not has_work:
             self._seat(await tenancy.find())
-        elif (
-            await tenancy.find(account, stay=True) is not account
-        ):  # else it slept, and just goes on
-            await self._hand_off(
-                Handoff(Reason.USAGE_LIMIT if refusal else Reason.CAPACITY_CRITICAL)
-            )
+        # If its own account is the first to have room again, it simply goes on.
+        elif await tenancy.find(account, stay=True) is not account:
+            reason = Reason.USAGE_LIMIT if refusal else Reason.CAPACITY_CRITICAL
+            await self._hand_off(Handoff(reason))
 
     async def _hand_off(self, handoff: Handoff) -> None:
         from volery.swarm.succession import Succession
 
-        self.current.handoff, self.run.is_deposed = handoff, False
+        self.current.handoff = handoff
         if not handoff.packet and not intents.stated_intent(self.steps):
             handoff.asked_at = None
         self.save()

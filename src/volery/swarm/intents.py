@@ -27,10 +27,8 @@ def is_crowded(steps: Sequence[Step], fixed_characters: int, limit_pct: float) -
     unseen = 0
     for step in reversed(steps):
         if step.window and step.usage:
-            used, fixed = (
-                step.usage.tokens + unseen // BYTES_A_TOKEN,
-                fixed_characters // BYTES_A_TOKEN,
-            )
+            used = step.usage.tokens + unseen // BYTES_A_TOKEN
+            fixed = fixed_characters // BYTES_A_TOKEN
             limit = limit_pct / 100
             # Where the task itself fills the window, a fresh context must at least gain something.
             return used >= max(limit * step.window, fixed + limit / 2 * abs(step.window - fixed))

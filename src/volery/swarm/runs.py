@@ -35,7 +35,6 @@ class Run:
         self.waiters: set[asyncio.Future[None]] = set()
         self.streaming: list[str] = []
         self.is_paying = False
-        self.is_deposed = False
         self.waits = 0
         """How often it has waited for an account."""
         self.job: asyncio.Task[None] | None = None
@@ -60,11 +59,6 @@ class Run:
     def park(self) -> None:
         self._interrupt()
 
-    def depose(self) -> None:
-        """Hand off now, without asking the attempt."""
-        self.is_deposed = True
-        self._interrupt()
-
     def begin(self) -> None:
         """It has an account and a slot."""
         child = self.child
@@ -76,6 +70,7 @@ class Run:
     @asynccontextmanager
     async def waiting(self) -> AsyncIterator[None]:
         """A wait for an account takes no slot and no time."""
+        self.swarm.check_running()
         self.waits += 1
         was_running = self.child.status is Status.RUNNING
         self._requeue()
@@ -132,9 +127,8 @@ class Run:
         finally:
             self.seat.leave()
             self.job = None
-            is_due = self._verdict or (self.is_deposed and not self.swarm.halt)
-            if is_due and not self.child.status.ended and not self.swarm.breakdown:
-                self.start()  # it was deposed, or killed while it parked
+            if self._verdict and not self.child.status.ended and not self.swarm.breakdown:
+                self.start()  # it was killed while it parked
 
     async def _outcome(self) -> Outcome:
         if self._verdict:
