@@ -40,9 +40,12 @@ class Temporal:
             self.process.kill()
             self.process.wait()
 
+    def command(self, *arguments):
+        argv = [self._program, *arguments, "--address", self.address]
+        return subprocess.check_output(argv, env=self._env, text=True)
+
     def activities(self, query):
-        argv = [self._program, "activity", "list", "--address", self.address, "--query", query]
-        out = subprocess.check_output([*argv, "--output", "jsonl"], env=self._env, text=True)
+        out = self.command("activity", "list", "--query", query, "--output", "jsonl")
         return [json.loads(line) for line in out.splitlines()]
 
 

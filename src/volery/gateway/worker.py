@@ -4,30 +4,25 @@ import asyncio
 import shutil
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import count
-from pathlib import Path
 
-import msgspec
 from temporalio import activity
 
-from volery.config.placement import Tls
 from volery.gateway.gateway import Gateway
-from volery.harnesses.protocol import AttemptSpec
+from volery.gateway.lending import lend
 from volery.harnesses.remote.checkouts import copy_of
 from volery.harnesses.remote.line import WorkerEnd
-from volery.harnesses.remote.port import Post, WorkerPort
+from volery.harnesses.remote.port import WorkerPort
 from volery.harnesses.remote.server import Lost, Say, Server
 from volery.harnesses.remote.slots import Slots
 from volery.harnesses.remote.wire import Assignment, Leave
 from volery.host.locks import OwnerLock
 from volery.host.paths import Home, SwarmFolder
 from volery.records.children import Outcome
-from volery.records.errors import Fault, ModelError, Paused, UsageError, VoleryError
+from volery.records.errors import ModelError, Paused, VoleryError
 from volery.records.swarms import Grant
 from volery.swarm.services import Services
-from volery.tools.policy import grant_for, permission
 
 
 class Worker:
@@ -44,11 +39,11 @@ class Worker:
         serving = asyncio.create_task(
             self.server.serve(queue, self._attend, self._say, self._slots)
         )
-        try:
-            await self._draining.wait()
-        finally:
-            serving.cancel()
-            await asyncio.wait([serving])
+        serving.add_done_callback(lambda _: self._draining.set())
+        await self._draining.wait()
+        serving.cancel()
+        with suppress(asyncio.CancelledError):
+            await serving
 
     def drain(self) -> None:
         """Hand each child back before its next request. A second call drops them at once."""
@@ -94,60 +89,8 @@ class Worker:
             copying = copy_of(task.source, port.fetch, context.supervisor, **places)
             checkout = await stack.enter_async_context(copying)
             workspace = checkout.make_workspace(task.source.prefix)
-        return await port.run(self._post(task, workspace), task.past, checkout)
-
-    def _post(self, task: Assignment, workspace: Path) -> Post:
-        services, spec, runners = self._services, task.spec, self._services.runners
-        try:
-            model = runners.resolve(spec.model)
-            if not spec.account and not runners.is_set_up(model):
-                raise UsageError(f"Neither its settings nor its --model set up {model}.")
-            harness = runners.harness(model, None, spec.account)
-        except UsageError as error:
-            raise ModelError(str(error), Fault.UNKNOWN_MODEL) from None
-        if task.needs_price and not harness.priced(model):
-            raise UsageError(f"A cost budget needs a price, and it knows none for {model}.")
-        narrowed, withheld = self._narrow(spec)
-        key, tls = self.server.key, self.server.profile.tls
-        key_file = tls.key_file if isinstance(tls, Tls) else None
-        hidden = [Path(key_file).expanduser().resolve()] if key_file else []
-        return Post(
-            spec=msgspec.structs.replace(narrowed, model=model, workspace=str(workspace)),
-            withheld=withheld,
-            harness=harness,
-            pace=runners.pacer(model, spec.account).request,
-            tools={name: tool for name, tool in services.tools.items() if name in narrowed.allowed},
-            context=replace(
-                services.context,
-                network=narrowed.network,
-                hidden=(*services.context.hidden, *hidden),
-            ),
-            secrets=services.secrets | {key or ""},
-        )
-
-    def _narrow(self, spec: AttemptSpec) -> tuple[AttemptSpec, dict[str, str]]:
-        """To what this worker grants as well. A tool that it lacks is judged by its effect."""
-        services = self._services
-        shown, withheld = [], {}
-        for offered in spec.tools:
-            name = offered.name
-            tool = services.tools.get(name) or replace(
-                services.tools["read"], spec=offered, effect=spec.effects[name]
-            )
-            rule = permission(tool, services.roster.main.policy, services.grants)
-            if rule != "deny":
-                shown.append(offered)
-            if rule != "allow" and name in spec.allowed:
-                remedy = "tools.policy" if rule == "deny" else f"--allow {grant_for(tool)}"
-                withheld[name] = f"{self._name} does not grant {name}: see its {remedy}."
-        narrowed = msgspec.structs.replace(
-            spec,
-            tools=shown,
-            allowed=spec.allowed.intersection(tool.name for tool in shown).difference(withheld),
-            network=spec.network and services.context.network,
-            placement=None,
-        )
-        return narrowed, withheld
+        post = lend(self._services, self.server, task, workspace, self._name)
+        return await port.run(post, task.past, checkout)
 
 
 @asynccontextmanager

@@ -60,8 +60,8 @@ def test_a_worker_the_gateway_and_the_server_die_in_turn(volery, model, tmp_path
         done = gateway.finish()
     assert done.json == ["A", "B"]
     asked = turns.asked()
-    assert (asked[1], asked[3], asked[5]) == (2, 2, 2)
-    assert asked[2] <= 4 and asked[4] <= 4
+    assert (asked[1], asked[2], asked[3]) == (2, 4, 2)
+    assert asked[4] + asked[5] <= 6
     assert [child["status"] for child in volery.children("job")] == ["done", "done"]
     assert volery.summary("job")["usage"]["outputTokens"] == 10 * 5
 

@@ -121,6 +121,7 @@ def test_a_worktree_travels_both_ways_over_the_turns_of_a_session(volery, model,
     [
         ("pool", {}, '"local" or "cloud:PROFILE"'),
         ("cloud:poll", {}, 'Did you mean "pool"'),
+        ("cloud:pool", {"address": "not a host"}, "host:port"),
         ("cloud:pool", {"apiKeyEnv": "NOT_SET"}, "Set NOT_SET"),
         ("cloud:pool", {"tls": {"caFile": "/no/ca.pem"}}, "/no/ca.pem"),
     ],

@@ -1,4 +1,4 @@
-"""TLS and API keys. The development server has neither, so a proxy stands before it."""
+"""Connections. The development server has no TLS or API keys, so a proxy stands before it."""
 
 import asyncio
 import ssl
@@ -8,6 +8,7 @@ from contextlib import suppress
 import hpack
 
 from tests.support.programs import require
+from tests.support.volery import wait_for
 
 API_KEY = "temporal-dummy-0123456789"
 PREFACE_BYTES, HEADERS = 24, 1
@@ -69,3 +70,12 @@ async def test_both_sides_show_a_certificate_and_an_api_key(volery, pool, tempor
         await asyncio.gather(*relays)
     assert done.out == "hi\n"
     assert set(authorizations) == {f"Bearer {API_KEY}"}
+
+
+def test_both_sides_wait_for_their_namespace(volery, pool, temporal):
+    pool.configure(namespace="late")
+    worker = pool.worker()
+    gateway = volery.start_run("return await agents.run('hi', {placement: 'cloud:pool'})")
+    wait_for(lambda: all("Namespace late is not found" in side.err for side in (worker, gateway)))
+    temporal.command("operator", "namespace", "create", "--namespace", "late")
+    assert gateway.finish().out == "hi\n"

@@ -41,7 +41,7 @@ class Pools:
         *,
         needs_price: bool = False,
     ) -> None:
-        self._settings, self._environ, self._context = settings, environ, context
+        self._settings, self._environ, self._supervisor = settings, environ, context.supervisor
         self._folder, self._needs_price = folder, needs_price
         self._open: dict[str, RemoteHarness] = {}
 
@@ -56,7 +56,7 @@ class Pools:
             from volery.harnesses.remote.server import Server
 
             server, file = Server(name, profile, self._environ), self._queue_file(name)
-            self._open[name] = RemoteHarness(server, self._context, file, self._needs_price)
+            self._open[name] = RemoteHarness(server, self._supervisor, file, self._needs_price)
         return self._open[name]
 
     async def call_off(self) -> None:

@@ -15,7 +15,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from volery.harnesses.remote.wire import Source
+from volery.harnesses.remote.wire import MAX_MESSAGE_BYTES, Source
 from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.git import Git, git_program, repository_lock
 from volery.host.processes import Supervisor
@@ -127,7 +127,15 @@ async def _bring(git: Git, head: str, fetch: Callable[[str | None], Awaitable[by
 async def _pipe(git: Git, data: bytes, *arguments: str) -> bytes:
     argv = [git_program(), "-C", str(git.folder), *arguments]
     async with git.supervisor.spawn(argv, stdin=PIPE) as process:
-        out, err = await process.communicate(data)
+        assert process.stdin and process.stdout
+        process.stdin.write(data)
+        process.stdin.close()
+        try:
+            await process.stdout.readexactly(MAX_MESSAGE_BYTES)
+        except asyncio.IncompleteReadError as whole:
+            out, (_, err) = whole.partial, await process.communicate()
+        else:
+            raise UsageError(f"The commit is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB.")
     if process.returncode:
         raise UsageError(f"git {arguments[0]} failed: {err.decode(errors='replace')[-2000:]}")
     return out

@@ -19,9 +19,9 @@ from volery.harnesses.remote.checkouts import Checkout
 from volery.harnesses.remote.line import Frame, GatewayEnd, Piece
 from volery.harnesses.remote.server import Handle, Lost, Server
 from volery.harnesses.remote.visit import Visit
+from volery.host.processes import Supervisor
 from volery.records.children import Outcome, Step
 from volery.records.errors import VoleryError
-from volery.tools.protocol import ToolContext
 
 MAX_FRUITLESS_VISITS = 10
 _QUIET_SECONDS = 3
@@ -32,9 +32,9 @@ _FRAMES_AT_ONCE = FixedSizeSlotSupplier(10_000)
 
 class RemoteHarness:
     def __init__(
-        self, server: Server, context: ToolContext, queue_file: Path, needs_price: bool
+        self, server: Server, supervisor: Supervisor, queue_file: Path, needs_price: bool
     ) -> None:
-        self._server, self._context = server, context
+        self._server, self._supervisor = server, supervisor
         self._queue_file, self._needs_price = queue_file, needs_price
         self._lines: defaultdict[str, asyncio.Future[GatewayEnd]] = defaultdict(asyncio.Future)
         self._serving: asyncio.Task[None] | None = None
@@ -48,8 +48,8 @@ class RemoteHarness:
             self._server.serve(self._queue, self._take, port.notice, _FRAMES_AT_ONCE)
         )
         checkout = None
-        if (workspace := Path(spec.workspace)) != self._context.workspace:
-            checkout = await Checkout.around(workspace, self._context.supervisor)
+        if self._is_worktree(workspace := Path(spec.workspace)):
+            checkout = await Checkout.around(workspace, self._supervisor)
         # A restarted gateway finds the same activity, unless it now grants or asks something else.
         terms = (spec, checkout and checkout.head, self._needs_price)
         digest = hashlib.sha256(msgspec.json.encode(terms, order="deterministic")).hexdigest()
@@ -88,6 +88,12 @@ class RemoteHarness:
             self._serving.cancel()
             await asyncio.wait([self._serving], timeout=_PARTING_SECONDS)
             self._serving.cancel()
+
+    def _is_worktree(self, workspace: Path) -> bool:
+        """One that the swarm made. The operator's own checkout never travels."""
+        own = self._queue_file.parent.resolve()
+        places = (workspace.resolve(), *workspace.resolve().parents)
+        return any((place / ".git").exists() for place in places if place.is_relative_to(own))
 
     @cached_property
     def _queue(self) -> str:

@@ -12,10 +12,9 @@ import msgspec
 import zstandard
 
 from volery.harnesses.remote.server import Lost, Say, Server
-from volery.harnesses.remote.wire import Answer, Claim, Report
+from volery.harnesses.remote.wire import MAX_MESSAGE_BYTES, Answer, Claim, Report
 from volery.records.errors import UsageError
 
-MAX_MESSAGE_BYTES = 256 << 20
 _PIECE_BYTES = 500_000  # Temporal warns from 512 KiB, and refuses from 2 MiB
 
 
@@ -107,7 +106,10 @@ class GatewayEnd:
     async def _respond(self) -> list[bytes]:
         data = _join([self._got[number] for number in sorted(self._got)])
         answer = await self._hear(msgspec.json.decode(data, type=Report))
-        return _split(answer) if answer else []
+        try:
+            return _split(answer) if answer else []
+        except UsageError as error:
+            return _split(Answer(error=str(error)))
 
 
 def _split(message: Report | Answer) -> list[bytes]:

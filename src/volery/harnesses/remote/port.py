@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import msgspec
 
@@ -20,7 +19,7 @@ from volery.records.base import to_json
 from volery.records.capacity import Reading
 from volery.records.children import Outcome, Step
 from volery.records.effects import ToolOutcome
-from volery.records.errors import Paused
+from volery.records.errors import Paused, UsageError
 from volery.records.messages import ToolCall, ToolMessage
 from volery.tools.protocol import Effect, Tool, ToolContext
 from volery.tools.running import run_tool
@@ -80,6 +79,8 @@ class WorkerPort:
             answer = await self._line.send(report)
             self._news.at += len(report.steps)
             del self._news.steps[: len(report.steps)]
+        if answer.error:
+            raise UsageError(answer.error)
         if answer.park and not isinstance(ask, wire.Leave | None):
             raise Paused
         return answer
@@ -119,9 +120,8 @@ class WorkerPort:
                 return _message(await self.ask(wire.CallTool(call, key)))
         if known := await self.begin_tool(call, key):
             return known
-        context = replace(post.context, workspace=Path(post.spec.workspace))
         params = msgspec.json.decode(call.arguments.strip() or "{}")
-        outcome = await run_tool(tool, params, context, post.secrets)
+        outcome = await run_tool(tool, params, post.context, post.secrets)
         return await self.end_tool(call, key, outcome)
 
     async def begin_tool(self, call: ToolCall, key: str) -> ToolMessage | None:

@@ -1,6 +1,7 @@
 """One profile's Temporal server. Whatever goes wrong with it is said, and then waited out."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from functools import cache
@@ -11,7 +12,7 @@ from temporalio import activity
 from temporalio.client import ActivityFailureError, ActivityHandle, Client
 from temporalio.common import ActivityIDConflictPolicy, RetryPolicy
 from temporalio.runtime import Runtime, TelemetryConfig
-from temporalio.service import RetryConfig, RPCError, RPCStatusCode, TLSConfig
+from temporalio.service import GrpcCompression, RetryConfig, RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import CustomSlotSupplier, FixedSizeSlotSupplier, Worker, WorkerTuner
 
 from volery.config.placement import Profile, Tls
@@ -24,6 +25,7 @@ T = TypeVar("T")
 ACTIVITY = "volery-1"
 """The number is that of the messages in `wire`."""
 _FOR_EVER = timedelta(days=3650)
+_MESSAGE = re.compile(r'message: "([^"]+)"')  # in the SDK's dump of a Rust error
 _UNUSED = FixedSizeSlotSupplier(2)
 
 
@@ -34,6 +36,8 @@ class Lost(Exception):
 class Server:
     def __init__(self, name: str, profile: Profile, environ: Mapping[str, str]) -> None:
         self.name, self.profile = name, profile
+        if not re.fullmatch(r"[\w.:\[\]-]+", profile.address, re.ASCII):
+            raise UsageError(f"placement.profiles.{name}.address is not of the form host:port.")
         self.key = environ.get(profile.api_key_env or "", "").strip() or None
         if profile.api_key_env and not self.key:
             raise UsageError(f"Set {profile.api_key_env}, the Temporal API key of cloud:{name}.")
@@ -46,13 +50,14 @@ class Server:
         while True:
             try:
                 return await act(await self._connect())
-            except (RPCError, RuntimeError) as error:
+            except (RPCError, RuntimeError, ValueError) as error:
                 cause: BaseException = error
             except asyncio.CancelledError as error:
                 if not isinstance(error.__cause__, RPCError):
                     raise
                 cause = error.__cause__  # the SDK's word for a poll that the server cut short
-            text = str(cause).replace(self.key, "[redacted]") if self.key else str(cause)
+            text = (_MESSAGE.findall(str(cause)) or [str(cause)])[0]
+            text = text.replace(self.key, "[redacted]") if self.key else text
             say(f"Waiting for the server of cloud:{self.name}, {self.profile.address}: {text:.300}")
             await asyncio.sleep(1)
 
@@ -121,17 +126,22 @@ class Server:
             local_activity_supplier=_UNUSED,
             nexus_supplier=_UNUSED,
         )
-        await self.persist(
-            lambda client: Worker(
-                client,
-                task_queue=queue,
-                activities=[beating],
-                tuner=tuner,
-                max_heartbeat_throttle_interval=timedelta(seconds=gap),
-                graceful_shutdown_timeout=_FOR_EVER,
-            ).run(),
-            say,
-        )
+
+        async def poll(client: Client) -> None:
+            try:
+                await Worker(
+                    client,
+                    task_queue=queue,
+                    activities=[beating],
+                    tuner=tuner,
+                    max_heartbeat_throttle_interval=timedelta(seconds=gap),
+                    graceful_shutdown_timeout=_FOR_EVER,
+                ).run()
+            except RuntimeError:
+                self._client = None  # it would keep the queue's name for the worker that failed
+                raise
+
+        await self.persist(poll, say)
 
     async def _connect(self) -> Client:
         async with self._connecting:
@@ -141,6 +151,7 @@ class Server:
                 api_key=self.key,
                 tls=self._tls,
                 retry_config=RetryConfig(max_elapsed_time_millis=2_000),
+                grpc_compression=GrpcCompression.NONE,  # a message is compressed already
                 runtime=_quiet_runtime(),
             )
         return self._client

@@ -12,6 +12,7 @@ from volery.records.effects import ToolOutcome
 from volery.records.errors import Fault
 from volery.records.messages import ToolCall, ToolMessage
 
+MAX_MESSAGE_BYTES = 256 << 20
 Hash: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32,64}\Z")]
 
 
@@ -90,6 +91,8 @@ class Answer(Record):
     """Sent once all of the report is stored."""
 
     park: bool = False
+    error: str | None = None
+    """Why the real answer cannot be sent."""
     assignment: Assignment | None = None
     pack: bytes = b""
     message: ToolMessage | None = None
