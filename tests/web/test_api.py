@@ -5,7 +5,6 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
 from tests.support.model_server import KEY, Say
-from tests.support.volery import wait_for
 
 THREE = "return await Promise.all(['a', 'b', 'c'].map((word) => agents.run(word)))"
 
@@ -47,6 +46,15 @@ def test_the_swarm_of_another_process_is_read_and_its_events_resume(server, vole
     assert "has ended" in server.request("POST", "/api/swarms/a/resume").json["error"]
 
 
+def test_an_open_stream_does_not_hold_up_a_shutdown(server, volery):
+    volery.run("return 1", "--id", "a")
+    with server.connect("GET", "/api/swarms/a/events") as link, link.getresponse() as stream:
+        assert stream.readline() == b"id: 1\n"
+        server.process.terminate()
+        finished = server.process.finish()
+    assert finished.code == 0 and finished.err.splitlines()[1:] == []
+
+
 def test_a_resume_may_raise_a_limit_and_may_grant_no_tool(server, volery, model):
     assert volery.run(THREE, "--id", "a", "--max-total", 1).code == 3
     assert server.request("POST", "/api/swarms/a/resume", {"allow": ["shell"]}).status == 400
@@ -61,7 +69,7 @@ def test_a_session_begins_and_goes_on(server, model, gate):
     assert server.request("POST", messages, {"prompt": "too early"}).status == 400
     gate.set()
     assert server.until(swarm_id, "done")["value"] == "held first"
-    wait_for(lambda: server.request("POST", messages, {"prompt": "second"}).status == 200)
+    server.post(messages, {"prompt": "second"})
     server.until(swarm_id, "done")
     said = [turn.text for turn in model.requests[-1].messages]
     assert said == ["held first", "held first", "second"]

@@ -1,7 +1,11 @@
 import json
 import re
 
+from volery.plans.journal import CLASSES
+from volery.plans.state import Stage
+from volery.records.capacity import Verdict
 from volery.records.children import Status
+from volery.records.handoffs import Intent, Reason
 from volery.records.swarms import SwarmKind, SwarmStatus
 from volery.web.app import STATIC
 
@@ -23,5 +27,16 @@ def test_the_catalogue_has_what_the_page_asks_for_and_no_more():
     families = [re.sub(r"\$\{.*?\}", r"\\w+", key) for key in re.findall(r"\bt\(`(.*?)`", CODE)]
     unused = [key for key in ENGLISH.keys() - named if not re.fullmatch("|".join(families), key)]
     assert not unused
-    assert {f"status.{status}" for status in (*Status, *SwarmStatus)} <= ENGLISH.keys()
-    assert {f"kind.{kind}" for kind in SwarmKind} <= ENGLISH.keys()
+
+
+def test_every_word_of_the_server_has_an_entry():
+    words = {
+        "status": (*Status, *SwarmStatus),
+        "kind": SwarmKind,
+        "verdict": Verdict,
+        "reason": Reason,
+        "intent": Intent.__struct_fields__,
+        "stage": Stage,
+        "class": CLASSES,
+    }
+    assert {f"{family}.{word}" for family in words for word in words[family]} <= ENGLISH.keys()

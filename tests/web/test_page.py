@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.accounts import declare, monthly, writes_files
 from tests.support.model_server import Fail, Say, Stall
+from tests.support.plans import Cast, run_plan, write
 from tests.support.programs import require
 from tests.support.serving import Server
 
@@ -126,6 +128,15 @@ def test_pause_resume_and_stop(page, volery, gate):
     assert process.finish().code == 1
 
 
+def test_a_swarm_that_paused_at_a_limit_offers_to_raise_it(page, volery):
+    script = "await Promise.all([...'abc'].map((word) => agents.run(word)))"
+    assert volery.run(script, "--id", "a", "--max-total", 1).code == 3
+    page.goto("/#/swarms/a")
+    expect(page.locator(".figures dd").first).to_have_text("1 / 3")
+    press(page, "Raise and go on")
+    expect(dots(page, "done")).to_have_count(3)
+
+
 def test_labs_changes_the_tools_of_the_next_session(page, volery, model):
     volery.configure({"tools": {"swarm": {"maxConcurrent": 3}, "codeMode": False}})
     volery.config.write_text("// my comment\n" + volery.config.read_text())
@@ -194,3 +205,36 @@ def test_a_hindi_browser_signs_in_and_sees_no_english(browser, server, volery, m
         expect(page.locator(".child .result")).to_contain_text("१")
         latin = set(re.findall("[A-Za-z]+", page.inner_text("body")))
         assert latin <= {"Volery", "js", "lab", "m", "am", "pm"}
+
+
+def test_accounts_and_the_story_of_a_handoff(page, volery, model):
+    declare(volery, model, one=("x", monthly(1000)), other="y")
+    model.respond = writes_files(4, input_tokens=455)
+    volery.run("await agents.run('Write')", "--id", "a", "--allow", "write", "--pool", "one,other")
+    page.goto("/#/swarms/a/log?child=1")
+    story = page.locator('.transcript > :is(.attempt, [data-role="handoff"])')
+    expect(story).to_contain_text(["one · x/m", "write the rest", "other · y/m"])
+    expect(page.locator(".log")).to_contain_text("one → other · account nearly spent")
+    page.get_by_role("link", name="Accounts").click()
+    expect(page.locator(".accounts .badge")).to_have_text(["Critical", "Unknown"])
+    expect(page.locator(".accounts li").first).to_contain_text("resets")
+
+
+def test_an_answer_in_the_inbox_lets_a_plan_finish(page, volery, model):
+    def asks_first(scene):
+        if "Use herons" in scene.message:
+            return [write("birds.txt", "herons")]
+        return [("escalate", {"class": "C3", "question": f"Which bird? {MARKUP}"})]
+
+    model.respond = Cast(T1=asks_first)
+    assert run_plan(volery, "# Birds\n\n## T1: Name a bird\n").code == 3
+    expect(page.locator(".inbox")).to_contain_text(f"Which bird? {MARKUP}")
+    page.get_by_role("link", name="p / T1").click()
+    stage = page.get_by_role("row", name="Name a bird").locator(".badge")
+    expect(stage).to_have_text("Parked")
+    page.get_by_label("Answer to E1").fill("Use herons")
+    press(page, "Answer")
+    expect(stage).to_have_text("Merged")
+    expect(page.locator(".standing")).to_have_text("Done")
+    expect(page.locator(".log")).to_contain_text("Use herons")
+    expect(page.locator(".inbox")).to_have_count(0)

@@ -14,6 +14,7 @@ from volery.gateway.gateway import Gateway
 from volery.records.errors import VoleryError
 from volery.records.swarms import Grant
 from volery.web.guard import Guard
+from volery.web.plans import PlansApi
 from volery.web.replies import explain
 from volery.web.settings import SettingsApi
 from volery.web.swarms import SwarmsApi
@@ -23,7 +24,8 @@ STATIC = Path(__file__).with_name("static")
 
 
 def build_app(gateway: Gateway, grant: Grant, token: str, mcp: ASGIApp) -> ASGIApp:
-    api = [*SwarmsApi(gateway, grant).routes(), *SettingsApi(gateway.environ, grant).routes()]
+    parts = (SwarmsApi(gateway, grant), SettingsApi(gateway, grant), PlansApi(gateway))
+    api = [route for part in parts for route in part.routes()]
     app = Starlette(
         routes=[
             Route("/", _page),

@@ -12,7 +12,7 @@ import msgspec
 from volery.gateway.gateway import Gateway, new_header
 from volery.gateway.owned import Owned
 from volery.records.base import Json
-from volery.records.errors import UsageError, VoleryError
+from volery.records.errors import OwnedError, UsageError, VoleryError
 from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
 from volery.swarm.swarm import Swarm
 from volery.web.seat import Declined, Errand, Resume, Running, Say
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 class Hosting:
     def __init__(self, gateway: Gateway, url: str, write_out: WriteOut) -> None:
         self._gateway, self._url, self._write_out = gateway, url, write_out
-        self._jobs: set[asyncio.Task[None]] = set()
+        self._jobs: dict[str, asyncio.Task[None]] = {}
         self._owned: dict[str, Owned] = {}
         self._is_leaving = False
 
@@ -40,7 +40,8 @@ class Hosting:
             errand = msgspec.convert(request, Errand)
             swarm_id = await (self._say(errand) if type(errand) is Say else self._resume(errand))
             yield Running(swarm_id, f"{self._url}/#/swarms/{swarm_id}")
-        except VoleryError as error:
+        except Exception as error:  # any, since a caller that gets no reply asks again
+            _log.error("%s", error, exc_info=_is_bug(error))
             yield Declined(str(error))
 
     async def adopt(self) -> None:
@@ -49,7 +50,7 @@ class Hosting:
         for summary in summaries:
             try:
                 was_cut = summary.status is SwarmStatus.INTERRUPTED or summary.error == SHUTDOWN
-                if was_cut and self._header(summary.id).served:
+                if was_cut and (await self._header(summary.id)).served:
                     await self._resume(Resume(summary.id, Grant()))
                     _log.info("Resumed %s.", summary.id)
             except VoleryError as error:
@@ -63,16 +64,16 @@ class Hosting:
     async def aclose(self) -> None:
         """Call `interrupt` first."""
         while self._jobs:
-            await asyncio.wait(self._jobs)
+            await asyncio.wait(self._jobs.values())
 
     async def _resume(self, errand: Resume) -> str:
-        header = self._header(errand.swarm_id)
+        header = await self._header(errand.swarm_id)
         if header.halt and header.halt.is_final:
             raise UsageError(f"{header.id} has ended, as {header.status}.")
         if header.kind is SwarmKind.LIBRARY:
             raise UsageError(f"A Python program began {header.id}. Run that program again.")
-        if header.id not in self._owned or self._owned[header.id].swarm.halt:
-            await self._host(self._gateway.reopen(header.id, errand.grant))
+        if header.id not in self._owned:
+            await self._host(header.id, self._gateway.reopen(header.id, errand.grant))
         return header.id
 
     async def _say(self, errand: Say) -> str:
@@ -81,54 +82,55 @@ class Hosting:
             header = new_header(None, SwarmKind.ASK, name, errand.grant)
             owning = self._gateway.create(header)
         else:
-            header = self._header(errand.swarm_id)
+            header = await self._header(errand.swarm_id)
             if header.kind is not SwarmKind.ASK or not header.status.finished:
                 raise UsageError(f"{header.id} is not a parent session that has answered.")
             owning = self._gateway.reopen(header.id)
-        await self._host(owning, lambda owned: owned.begin_turn(errand.prompt))
+        await self._host(header.id, owning, lambda owned: owned.begin_turn(errand.prompt))
         return header.id
 
-    def _header(self, swarm_id: str) -> Header:
+    async def _header(self, swarm_id: str) -> Header:
+        """If the swarm is winding down here, as it stands after that."""
+        if (owned := self._owned.get(swarm_id)) and owned.swarm.halt:
+            await asyncio.wait([self._jobs[swarm_id]])
         with self._gateway.archive.open(swarm_id) as reader:
             return reader.header()
 
     async def _host(
         self,
+        swarm_id: str,
         owning: AbstractAsyncContextManager[Owned],
         begin: Callable[[Owned], None] = lambda _: None,
     ) -> None:
         """Returns once the swarm is stored as running, and raises what kept it from that."""
+        if swarm_id in self._jobs:
+            raise OwnedError(f"The server is starting {swarm_id} already.")
         started = asyncio.get_running_loop().create_future()
 
         async def drive() -> None:
             try:
                 async with owning as owned:
-                    owned.swarm.header.served = True
-                    owned.swarm.store.save_header(owned.swarm.header)
+                    self._owned[swarm_id], swarm = owned, owned.swarm
+                    swarm.header.served = True
+                    swarm.store.save_header(swarm.header)
                     begin(owned)
-                    await owned.swarm.store.latest.wait()
+                    if self._is_leaving:
+                        owned.interrupt(SHUTDOWN)
+                    await swarm.store.latest.wait()
                     started.set_result(None)
-                    await self._drive(owned)
+                    await owned.drive()
+                    await self._deliver(swarm)
             except Exception as error:
                 if started.done():
-                    _log.error("%s", error, exc_info=not isinstance(error, VoleryError))
+                    _log.error("%s: %s", swarm_id, error, exc_info=_is_bug(error))
                 else:
                     started.set_exception(error)
+            finally:
+                self._owned.pop(swarm_id, None)
+                del self._jobs[swarm_id]
 
-        job = asyncio.create_task(drive())
-        self._jobs.add(job)
-        job.add_done_callback(self._jobs.discard)
+        self._jobs[swarm_id] = asyncio.create_task(drive())
         await asyncio.shield(started)
-
-    async def _drive(self, owned: Owned) -> None:
-        self._owned[owned.swarm.id] = owned
-        try:
-            if self._is_leaving:
-                owned.interrupt(SHUTDOWN)
-            await owned.drive()
-        finally:
-            del self._owned[owned.swarm.id]
-        await self._deliver(owned.swarm)
 
     async def _deliver(self, swarm: Swarm) -> None:
         """Before the swarm is stored as done, so that whoever sees that finds the file."""
@@ -139,3 +141,7 @@ class Hosting:
                 await asyncio.to_thread(self._write_out, swarm.store.read.value(), Path(out))
             except VoleryError as error:
                 swarm.notice(f"{error} `volery resume {swarm.id}` tries to write it again.")
+
+
+def _is_bug(error: Exception) -> bool:
+    return not isinstance(error, VoleryError)

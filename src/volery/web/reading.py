@@ -9,10 +9,11 @@ import msgspec
 from volery.gateway.archive import Archive
 from volery.gateway.remote import follow
 from volery.records.base import Json
-from volery.records.children import Child, Step, swarm_of
+from volery.records.children import Child, swarm_of
 from volery.records.errors import VoleryError
-from volery.records.messages import AssistantMessage, Message
+from volery.records.messages import AssistantMessage
 from volery.records.swarms import SwarmKind, SwarmStatus
+from volery.swarm.story import Chapter, story_of
 
 _SECONDS_BETWEEN_LOOKS_FOR_AN_OWNER = 0.15
 
@@ -64,19 +65,18 @@ def scripts(archive: Archive, swarm_id: str) -> list[dict[str, Json]]:
 
 def transcript(archive: Archive, child: Child) -> dict[str, Json]:
     with archive.open(swarm_of(child.run_id)) as reader:
-        attempts = [
-            msgspec.to_builtins(attempt)
-            | {"messages": _messages(reader.steps(child.number, attempt.number))}
-            for attempt in reader.attempts(child.number)
-        ]
+        attempts = [_without_steps(chapter) for chapter in story_of(reader, child)]
         told = {"status": child.status, "task": reader.task(child.number), "attempts": attempts}
-    return {**msgspec.to_builtins(child), **told}
+    return {**msgspec.to_builtins(msgspec.structs.replace(child, files={})), **told}
 
 
-def _messages(steps: list[Step]) -> list[Message]:
-    """Without what only a vendor may read."""
-    return [
+def _without_steps(chapter: Chapter) -> dict[str, Json]:
+    """With their messages instead, less what only a harness or a vendor may read."""
+    told: dict[str, Json] = msgspec.to_builtins(msgspec.structs.replace(chapter, steps=[]))
+    del told["steps"]
+    told["messages"] = [
         msgspec.structs.replace(said, opaque=None) if isinstance(said, AssistantMessage) else said
-        for step in steps
+        for step in chapter.steps
         for said in step.messages
     ]
+    return told

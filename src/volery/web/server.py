@@ -20,13 +20,13 @@ from volery.gateway.remote import until_released
 from volery.host import control
 from volery.host.locks import OwnerLock
 from volery.host.paths import SwarmFolder
-from volery.mcp.http import HttpEndpoint
 from volery.records.base import overlay
 from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant
 from volery.tools.policy import check_grants
 from volery.web.app import build_app
 from volery.web.hosting import Hosting, WriteOut
+from volery.web.mcp import McpOnDemand
 from volery.web.seat import seat_of
 from volery.web.tokens import find_token
 
@@ -58,7 +58,7 @@ async def serve(
         if not listener:
             raise UsageError(f"Port {port} is in use. Choose another with --port.")
         url = f"http://127.0.0.1:{stack.enter_context(listener).getsockname()[1]}"
-        hosting, mcp = Hosting(gateway, url, write_out), HttpEndpoint(gateway, grant)
+        hosting, mcp = Hosting(gateway, url, write_out), McpOnDemand(gateway, grant)
         stack.push_async_callback(hosting.aclose)
         await stack.enter_async_context(_answering(build_app(gateway, grant, token, mcp), listener))
         stack.push_async_callback(mcp.aclose)

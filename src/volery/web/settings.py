@@ -1,7 +1,6 @@
 """The API of the settings file, which is read afresh for each request and each new session."""
 
 import asyncio
-from collections.abc import Mapping
 from pathlib import Path
 
 from starlette.requests import Request
@@ -12,13 +11,15 @@ from volery.config.agents import Roster
 from volery.config.loading import load_settings, settings_path
 from volery.config.patching import patch_settings
 from volery.config.redaction import redacted
+from volery.gateway.accounts import standings
+from volery.gateway.gateway import Gateway
 from volery.records.swarms import Grant
 from volery.web.replies import body, reply
 
 
 class SettingsApi:
-    def __init__(self, environ: Mapping[str, str], grant: Grant) -> None:
-        self._environ, self._grant = environ, grant
+    def __init__(self, gateway: Gateway, grant: Grant) -> None:
+        self._environ, self._home, self._grant = gateway.environ, gateway.home, grant
         self._flag = Path(grant.config) if grant.config else None
 
     def routes(self) -> list[Route]:
@@ -26,6 +27,7 @@ class SettingsApi:
             Route("/config", self.config),
             Route("/config", self.patch, methods=["PATCH"]),
             Route("/session", self.session),
+            Route("/accounts", self.accounts),
         ]
 
     def config(self, _: Request) -> Response:
@@ -34,6 +36,9 @@ class SettingsApi:
     async def patch(self, request: Request) -> Response:
         path, patch = settings_path(self._flag, self._environ), await body(request, object)
         return reply(redacted(await asyncio.to_thread(patch_settings, path, patch)))
+
+    def accounts(self, _: Request) -> Response:
+        return reply(standings(load_settings(self._flag, self._environ), self._environ, self._home))
 
     def session(self, _: Request) -> Response:
         """What the next session would get."""

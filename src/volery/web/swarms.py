@@ -4,6 +4,7 @@ A plain function runs on a thread, so that reading a large swarm holds up no oth
 """
 
 import asyncio
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -14,9 +15,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from volery.config.section import Amount, Count
+from volery.gateway.archive import Archive
 from volery.gateway.gateway import Gateway
 from volery.gateway.remote import ask_owner, until_released
-from volery.host.paths import SwarmFolder
+from volery.host.paths import Home, SwarmFolder
 from volery.records.base import Json, Record, overlay
 from volery.records.children import Child
 from volery.records.errors import UsageError
@@ -42,6 +44,7 @@ class SwarmsApi:
     def __init__(self, gateway: Gateway, grant: Grant) -> None:
         """`grant` is for the sessions that begin here."""
         self._gateway, self._archive, self._grant = gateway, gateway.archive, grant
+        self._find = partial(find_swarm, gateway.archive)
 
     def routes(self) -> list[Route]:
         return [
@@ -88,15 +91,19 @@ class SwarmsApi:
         return reply(told | {"draft": draft if isinstance(draft, str) else ""})
 
     async def begin(self, request: Request) -> Response:
-        return await self._send(Say(None, (await body(request, Prompt)).prompt, self._grant), 201)
+        return await dispatch(
+            self._gateway.home, Say(None, (await body(request, Prompt)).prompt, self._grant), 201
+        )
 
     async def follow_up(self, request: Request) -> Response:
         prompt = (await body(request, Prompt)).prompt
-        return await self._send(Say(self._find(request)[0], prompt, Grant()))
+        return await dispatch(self._gateway.home, Say(self._find(request)[0], prompt, Grant()))
 
     async def resume(self, request: Request) -> Response:
         limits = await body(request, Limits)
-        return await self._send(Resume(self._find(request)[0], overlay(Grant(), limits)))
+        return await dispatch(
+            self._gateway.home, Resume(self._find(request)[0], overlay(Grant(), limits))
+        )
 
     async def pause(self, request: Request) -> Response:
         _, folder = self._find(request)
@@ -114,12 +121,6 @@ class SwarmsApi:
             await _ask(folder, {"do": "kill", "runId": child.run_id})
         return await self.child(request)
 
-    def _find(self, request: Request) -> tuple[str, SwarmFolder]:
-        try:
-            return request.path_params["id"], self._archive.require(request.path_params["id"])
-        except UsageError as error:
-            raise HTTPException(404, str(error)) from None
-
     def _find_child(self, request: Request) -> tuple[Child, SwarmFolder]:
         swarm_id, folder = self._find(request)
         try:
@@ -127,11 +128,19 @@ class SwarmsApi:
         except UsageError as error:
             raise HTTPException(404, str(error)) from None
 
-    async def _send(self, errand: Errand, status: int = 200) -> Response:
-        """To the server that has the seat, which is another one while this one stands by."""
-        if running := await send(self._gateway.home, errand):
-            return reply({"id": running.id}, status)
-        raise HTTPException(503, "A server is taking over from another. Try again.")
+
+def find_swarm(archive: Archive, request: Request) -> tuple[str, SwarmFolder]:
+    try:
+        return request.path_params["id"], archive.require(request.path_params["id"])
+    except UsageError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+async def dispatch(home: Home, errand: Errand, status: int = 200) -> Response:
+    """To the server that has the seat, which is another one while this one stands by."""
+    if running := await send(home, errand):
+        return reply({"id": running.id}, status)
+    raise HTTPException(503, "A server is taking over from another. Try again.")
 
 
 async def _ask(folder: SwarmFolder, request: Json) -> None:

@@ -36,7 +36,9 @@ const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 
 async function untilSeen() {
   while (document.hidden) {
-    await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+    await new Promise((wake) =>
+      document.addEventListener("visibilitychange", wake, { once: true }),
+    );
   }
 }
 
@@ -79,7 +81,7 @@ export async function follow(path, signal, take, onBreak) {
     try {
       const { body } = await send(path, { signal: either, headers: { "Last-Event-ID": lastId } });
       const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let rest = "", read; !(read = await reader.read()).done; ) {
+      for (let rest = "", read; !(read = await reader.read()).done;) {
         const messages = (rest + read.value).split("\n\n");
         rest = messages.pop();
         const events = [];

@@ -13,6 +13,7 @@ export class Board {
   usage = { inputTokens: 0, outputTokens: 0, costUsd: null };
   narration = "";
   lines = [];
+  journalEntries = 0;
   lastAt = 0;
   #byRunId = new Map();
   #bySession = new Map();
@@ -20,24 +21,34 @@ export class Board {
 
   /** Calls that have no child yet, as they wait at the live cap. */
   get waiting() {
-    const gaps = [...this.#groups.values()].map((group) => Math.max(0, group.asked - group.spawned));
+    const gaps = [...this.#groups.values()].map((group) =>
+      Math.max(0, group.asked - group.spawned),
+    );
     return gaps.reduce((sum, gap) => sum + gap, 0);
   }
 
   apply(event) {
     const child = this.#byRunId.get(event.runId);
-    this.lastAt = event.at ?? this.lastAt;
+    const before = this.lastAt;
+    this.lastAt = event.at ?? before;
     switch (event.type) {
       case "spawned":
         return this.#add(event);
       case "started":
-        return this.#move(child, "running", { model: event.model, startedAt: child?.startedAt ?? event.at });
+        return this.#move(child, "running", event.at, { model: event.model });
       case "parked":
-        return this.#move(child, "queued");
+        return this.#move(child, "queued", event.at);
       case "ended":
-        return this.#move(child, event.status, { error: event.error, endedAt: event.at });
+        return this.#move(child, event.status, event.at, { error: event.error, endedAt: event.at });
+      case "unowned":
+        return this.#parkAll(before);
+      case "changed":
+        if (event.status === "running") this.#parkAll(before);
+        return void this.lines.push(event);
       case "spent":
-        return [this, child].forEach((payer) => payer && (payer.usage = sum(payer.usage, event.usage)));
+        return [this, child].forEach(
+          (payer) => payer && (payer.usage = sum(payer.usage, event.usage)),
+        );
       case "expected":
         return void (this.#group(event.groupId).asked = event.total);
       case "phase":
@@ -46,8 +57,13 @@ export class Board {
       case "logged":
         if (!event.level) this.narration = event.text;
         return void this.lines.push(event);
+      case "journaled":
+        return void (this.journalEntries += 1);
+      case "handedoff":
+        return void this.lines.push({ ...event, child });
+      case "measured":
+      case "escalated":
       case "notice":
-      case "changed":
         return void this.lines.push(event);
     }
   }
@@ -58,14 +74,16 @@ export class Board {
   }
 
   #phase(title) {
-    if (!this.phases.has(title)) this.phases.set(title, { title, children: [], counts: noCounts() });
+    if (!this.phases.has(title))
+      this.phases.set(title, { title, children: [], counts: noCounts() });
     return this.phases.get(title);
   }
 
   #add({ runId, groupId, sessionKey, parentKey, kind, label, phase, at }) {
     const number = runId.split(".").at(-1);
     const row = this.#phase(phase ?? "");
-    const child = { runId, number, kind, label, row, status: "queued", queuedAt: at, below: [] };
+    const child = { runId, number, kind, label, row, queuedAt: at };
+    Object.assign(child, { status: "queued", stretches: [], below: [] });
     const parent = (sessionKey !== parentKey && this.#bySession.get(parentKey)) || this.root;
     for (const list of [this.children, row.children, fold(parent, phase).below]) list.push(child);
     for (const counts of [this.counts, row.counts]) counts.queued += 1;
@@ -74,8 +92,17 @@ export class Board {
     this.#group(groupId).spawned += 1;
   }
 
-  #move(child, status, facts) {
+  /** An owner that was killed never said that its children had stopped. */
+  #parkAll(at) {
+    for (const child of this.children) {
+      if (child.status === "running") this.#move(child, "queued", at);
+    }
+  }
+
+  #move(child, status, at, facts) {
     if (!child) return;
+    if (child.status === "running") child.stretches.at(-1).to = at;
+    if (status === "running") child.stretches.push({ from: at });
     for (const counts of [this.counts, child.row.counts]) {
       counts[child.status] -= 1;
       counts[status] += 1;

@@ -13,10 +13,11 @@ class Sketch {
   }
 }
 
-/** Elements are kept by position, with their focus and scroll, unless their `key` changes. */
+/** An element is kept, with its focus and what was typed, by its `key` or else its position. */
 export function patch(parent, children) {
   let node = parent.firstChild;
   for (const child of children) {
+    if (child?.props?.key) node = bringForward(parent, node, child.props.key);
     const next = node?.nextSibling;
     const fresh = child instanceof Sketch ? element(node, child) : text(node, child);
     if (!node) parent.append(fresh);
@@ -24,6 +25,12 @@ export function patch(parent, children) {
     node = next;
   }
   while (parent.childNodes.length > children.length) parent.lastChild.remove();
+}
+
+function bringForward(parent, place, key) {
+  let found = place;
+  while (found && found.sketch?.props.key !== key) found = found.nextSibling;
+  return found && found !== place ? parent.insertBefore(found, place) : place;
 }
 
 function text(node, value) {
@@ -43,7 +50,8 @@ function element(node, sketch) {
     old = { props: {} };
   }
   for (const name in { ...old.props, ...sketch.props }) {
-    if (old.props[name] !== sketch.props[name]) set(node, name, sketch.props[name], old.props[name]);
+    if (old.props[name] !== sketch.props[name])
+      set(node, name, sketch.props[name], old.props[name]);
   }
   node.sketch = sketch;
   patch(node, sketch.children);
@@ -56,7 +64,8 @@ function set(node, name, value, old) {
   else if (name.startsWith("on")) {
     node.removeEventListener(name.slice(2), old);
     node.addEventListener(name.slice(2), value);
-  } else if (value == null || (value === false && !name.startsWith("aria"))) node.removeAttribute(name);
+  } else if (value == null || (value === false && !name.startsWith("aria")))
+    node.removeAttribute(name);
   else node.setAttribute(name, value);
 }
 

@@ -2,6 +2,7 @@
 import { link } from "./api.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { tabs } from "./parts.js";
+import { openAccounts } from "./views/accounts.js";
 import { openList } from "./views/list.js";
 import { openSettings } from "./views/settings.js";
 import { signInForm } from "./views/sign-in.js";
@@ -9,7 +10,7 @@ import { openSwarm } from "./views/swarm.js";
 import { language, t } from "./words.js";
 
 /** Each takes a signal for its end and the swarm's id, and returns the function that draws it. */
-const VIEWS = { list: openList, swarms: openSwarm, settings: openSettings };
+const VIEWS = { list: openList, swarms: openSwarm, accounts: openAccounts, settings: openSettings };
 
 let route, view;
 
@@ -18,7 +19,12 @@ function navigate() {
   const [path, query] = location.hash.slice(2).split("?");
   const [section, id, tab] = path.split("/");
   const isKnown = Object.hasOwn(VIEWS, section) && (id || section !== "swarms");
-  route = { section: isKnown ? section : "list", id, tab, child: new URLSearchParams(query).get("child") };
+  route = {
+    section: isKnown ? section : "list",
+    id,
+    tab,
+    child: new URLSearchParams(query).get("child"),
+  };
   const key = `${route.section}/${id}`;
   if (view?.key !== key) {
     view?.life.abort();
@@ -31,12 +37,18 @@ function navigate() {
 function frame() {
   const sections = [
     ["list", t("nav.swarms"), "#/"],
+    ["accounts", t("nav.accounts"), "#/accounts"],
     ["settings", t("nav.settings"), "#/settings/labs"],
   ];
   return [
     h(
       "header.top",
-      h("a.brand", { href: "#/" }, h("img", { src: "/static/logo.svg", alt: "" }), t("nav.brand")),
+      h(
+        "a.brand",
+        { href: "#/" },
+        h("img", { src: "/static/logo.svg", alt: "" }),
+        h("span", t("nav.brand")),
+      ),
       tabs(t("nav.label"), sections, route.section === "swarms" ? "list" : route.section),
       h("span.link", { role: "status" }, link.isDown && t("link.down")),
     ),

@@ -10,11 +10,19 @@ const numbers = (options) => new Intl.NumberFormat(language, options).format;
 const dollars = { style: "currency", currency: "USD", currencyDisplay: "narrowSymbol" };
 const [cents, fractions] = [2, 4].map((n) => numbers({ ...dollars, minimumFractionDigits: n }));
 const dates = (options) => new Intl.DateTimeFormat(language, options).format;
-const [dateAndTime, time] = [{ dateStyle: "medium", timeStyle: "short" }, { timeStyle: "medium" }].map(dates);
+const [dateAndTime, time] = [
+  { dateStyle: "medium", timeStyle: "short" },
+  { timeStyle: "medium" },
+].map(dates);
 
 export const count = numbers({ maximumFractionDigits: 1 });
-export const money = (usd) => (usd == null ? "–" : usd >= 0.1 || !usd ? cents(usd) : fractions(usd));
-const rounded = numbers({ notation: "compact", minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+export const money = (usd) =>
+  usd == null ? "–" : usd >= 0.1 || !usd ? cents(usd) : fractions(usd);
+const rounded = numbers({
+  notation: "compact",
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+});
 
 export function tokens(usage) {
   const total = (usage?.inputTokens ?? 0) + (usage?.outputTokens ?? 0);
@@ -31,7 +39,10 @@ export function t(key, values = {}) {
 }
 
 export function duration(seconds) {
-  const [minutes, hours] = [60, 3600].map((unit) => Math.floor(seconds / unit));
+  const [minutes, hours, days] = [60, 3600, 86_400].map((unit) =>
+    Math.floor(Math.max(0, seconds) / unit),
+  );
+  if (days) return t("time.days", { days, hours: hours % 24 });
   if (hours) return t("time.hours", { hours, minutes: minutes % 60 });
   if (minutes) return t("time.minutes", { minutes, seconds: Math.floor(seconds % 60) });
   return t("time.seconds", { seconds: Math.max(0, seconds < 10 ? seconds : Math.floor(seconds)) });

@@ -28,7 +28,11 @@ export function openChild(signal, swarm, number) {
       { key: number, tabindex: -1, "aria-label": t("child.name") },
       h(
         "header.title",
-        h("div", h("h2", child ? nameOf(child) : `#${number}`), h("small", [child?.runId, child?.phase].filter(Boolean).join(" · "))),
+        h(
+          "div",
+          h("h2", child ? nameOf(child) : `#${number}`),
+          h("small", [child?.runId, child?.phase].filter(Boolean).join(" · ")),
+        ),
         child && badge(child.status),
         h(
           "div.controls",
@@ -48,37 +52,90 @@ function story(child) {
       [t("child.model"), child.model],
       [t("swarm.tokens"), tokens(child.usage)],
       [t("swarm.cost"), money(child.usage?.costUsd)],
-      child.startedAt && [t("swarm.time"), duration((child.endedAt ?? Date.now() / 1000) - child.startedAt)],
+      child.startedAt && [
+        t("swarm.time"),
+        duration((child.endedAt ?? Date.now() / 1000) - child.startedAt),
+      ],
       child.branch && [t("child.branch"), child.branch],
     ]),
     child.reused && h("p.muted", t("child.reused")),
-    denials.length > 0 && h("div.callout", denials.map(([tool, times]) => h("p", t("child.denied", { tool, times })))),
+    denials.length > 0 &&
+      h(
+        "div.callout",
+        denials.map(([tool, times]) => h("p", t("child.denied", { tool, times }))),
+      ),
     child.outcome && result(child.outcome),
     h("h3", t("child.transcript")),
     h(
       "ol.transcript",
       said("user", t("child.task"), block(child.task.prompt ?? "")),
-      child.attempts.flatMap((attempt) => attempt.messages.map(message)),
+      child.attempts.flatMap((attempt) => [
+        child.attempts.length > 1 && opening(attempt),
+        ...attempt.messages.map(message),
+        attempt.handoff && parting(attempt.handoff),
+      ]),
       child.draft && said("assistant", t("child.writing"), block(child.draft)),
     ),
   ];
 }
 
 function result({ result = "", structured = result, error, schemaError }) {
-  return h("section.stack.result", problem(error ?? schemaError), structured !== "" && [h("h3", t("child.result")), block(structured)]);
+  return h(
+    "section.stack.result",
+    problem(error ?? schemaError),
+    structured !== "" && [h("h3", t("child.result")), block(structured)],
+  );
 }
 
-const said = (role, title, ...content) => h("li", { "data-role": role }, h("small", title), ...content);
+const said = (role, title, ...content) =>
+  h("li", { "data-role": role }, h("small", title), ...content);
+
+const opening = ({ number, account, model }) =>
+  h(
+    "li.attempt",
+    h("h3", t("child.attempt", { number })),
+    h("small", [account, model].filter(Boolean).join(" · ")),
+  );
+
+function parting({ reason, intent, intentMissing, refusals, packet }) {
+  const lists = Object.entries(intent).filter(([, items]) => items.length);
+  return said(
+    "handoff",
+    t("child.handedOff", { reason: t(`reason.${reason}`) }),
+    intentMissing && h("p", t("child.noIntent")),
+    h(
+      "dl",
+      lists.flatMap(([name, items]) => [
+        h("dt", t(`intent.${name}`)),
+        ...items.map((item) => h("dd", item)),
+      ]),
+    ),
+    refusals.map(problem),
+    h("small", packet),
+  );
+}
 
 function message({ role, text = "", calls = [], name, isError }) {
-  if (role === "tool") return said(isError ? "error" : role, t(isError ? "child.toolFailed" : "child.toolSaid", { name }), block(text, "code"));
-  const asked = calls.map((call) => h("div.call", h("b", t("child.calls", { name: call.name })), block(spelledOut(call.arguments), "code")));
+  if (role === "tool")
+    return said(
+      isError ? "error" : role,
+      t(isError ? "child.toolFailed" : "child.toolSaid", { name }),
+      block(text, "code"),
+    );
+  const asked = calls.map((call) =>
+    h(
+      "div.call",
+      h("b", t("child.calls", { name: call.name })),
+      block(spelledOut(call.arguments), "code"),
+    ),
+  );
   return said(role, t(`role.${role}`), text && block(text), asked);
 }
 
 /** One argument to a line, so that a script or a file reads as it was written. */
 function spelledOut(json) {
-  const line = ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value, null, 2)}`;
+  const line = ([name, value]) =>
+    `${name}: ${typeof value === "string" ? value : JSON.stringify(value, null, 2)}`;
   try {
     return json.startsWith("{") ? Object.entries(JSON.parse(json)).map(line).join("\n") : json;
   } catch {

@@ -15,7 +15,11 @@ export class Filter {
   apply(children) {
     if (!this.isSet) return children;
     const text = this.text.trim().toLowerCase();
-    return children.filter((child) => (!this.status || child.status === this.status) && nameOf(child).toLowerCase().includes(text));
+    return children.filter(
+      (child) =>
+        (!this.status || child.status === this.status) &&
+        nameOf(child).toLowerCase().includes(text),
+    );
   }
 
   #set(change) {
@@ -28,7 +32,11 @@ export class Filter {
     const chip = (status) =>
       (counts[status] > 0 || status === this.status) &&
       button(
-        [h("i.dot", { "data-status": status }), t(`status.${status}`), h("b", count(counts[status]))],
+        [
+          h("i.dot", { "data-status": status }),
+          t(`status.${status}`),
+          h("b", count(counts[status])),
+        ],
         () => this.#set({ status: status === this.status ? null : status }),
         { kind: "chip", "aria-pressed": status === this.status },
       );
@@ -36,7 +44,13 @@ export class Filter {
     return h(
       "div.filter",
       STATUSES.map(chip),
-      h("input", { type: "search", value: this.text, placeholder: t("filter.label"), "aria-label": t("filter.label"), oninput }),
+      h("input", {
+        type: "search",
+        value: this.text,
+        placeholder: t("filter.label"),
+        "aria-label": t("filter.label"),
+        oninput,
+      }),
     );
   }
 }

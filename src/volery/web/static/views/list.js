@@ -3,10 +3,13 @@ import { action, call, watch } from "../api.js";
 import { h } from "../dom.js";
 import { badge, composer, empty, meter, paged, problem, tally } from "../parts.js";
 import { moment, money, t, tokens } from "../words.js";
+import { openInbox } from "./inbox.js";
 
 export function openList(signal) {
   const swarms = watch("/swarms", signal, () => 1000);
   const session = watch("/session", signal);
+  const questions = watch("/inbox", signal, () => 2000);
+  const inbox = openInbox(() => questions.refresh());
   const sending = action();
   const memory = {};
 
@@ -21,6 +24,7 @@ export function openList(signal) {
     return h(
       "main.page",
       h("h1", t("nav.swarms")),
+      inbox(questions.value ?? []),
       composer({
         label: t("ask.label"),
         placeholder: t("ask.placeholder"),
@@ -50,9 +54,17 @@ function row(swarm) {
     h(
       "a",
       { href: `#/swarms/${swarm.id}` },
-      h("div.what", h("strong", swarm.name), h("small", [swarm.id, t(`kind.${swarm.kind}`), moment(swarm.createdAt)].join(" · "))),
+      h(
+        "div.what",
+        h("strong", swarm.name),
+        h("small", [swarm.id, t(`kind.${swarm.kind}`), moment(swarm.createdAt)].join(" · ")),
+      ),
       h("div.how-far", meter(swarm.counts), tally(swarm.counts)),
-      h("div.spent", h("span", money(swarm.usage.costUsd)), h("small", t("common.tokens", { tokens: tokens(swarm.usage) }))),
+      h(
+        "div.spent",
+        h("span", money(swarm.usage.costUsd)),
+        h("small", t("common.tokens", { tokens: tokens(swarm.usage) })),
+      ),
       badge(swarm.status),
     ),
   );

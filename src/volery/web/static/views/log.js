@@ -1,6 +1,6 @@
 // What the script and Volery have said, the newest first.
 import { h } from "../dom.js";
-import { badge, empty, paged } from "../parts.js";
+import { badge, empty, nameOf, paged } from "../parts.js";
 import { clock, t } from "../words.js";
 
 export function openLog(_, { board }) {
@@ -11,7 +11,21 @@ export function openLog(_, { board }) {
   };
 }
 
-function line({ type, at, text, title, level, status, reason }) {
+function line(event) {
+  const { type, at, level, status } = event;
   const tag = type === "changed" ? badge(status) : h("small", level ?? t(`log.${type}`));
-  return h("li", { "data-type": type }, h("time", clock(at)), h("span", tag), h("pre.prose", text ?? title ?? reason));
+  return h(
+    "li",
+    { "data-type": type },
+    h("time", clock(at)),
+    h("span", tag),
+    h("pre.prose", words(event)),
+  );
+}
+
+function words({ type, text, title, reason, child, source, target, account, verdict }) {
+  if (type === "handedoff")
+    return `${nameOf(child)}: ${source} → ${target} · ${t(`reason.${reason}`)}`;
+  if (type === "measured") return `${account}: ${t(`verdict.${verdict}`)}`;
+  return text ?? title ?? reason;
 }

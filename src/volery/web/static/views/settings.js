@@ -11,10 +11,19 @@ const THEMES = ["system", "light", "dark"];
 export function openSettings(signal, page) {
   const current = page === "appearance" ? page : "labs";
   const draw = current === "labs" ? openLabs(signal) : appearance;
-  const pages = ["labs", "appearance"].map((name) => [name, t(`settings.${name}`), `#/settings/${name}`]);
+  const pages = ["labs", "appearance"].map((name) => [
+    name,
+    t(`settings.${name}`),
+    `#/settings/${name}`,
+  ]);
   return (route) => {
     document.title = `${t("nav.settings")} · ${t("nav.brand")}`;
-    return h("main.page", h("h1", t("nav.settings")), tabs(t("nav.settings"), pages, current), draw(route));
+    return h(
+      "main.page",
+      h("h1", t("nav.settings")),
+      tabs(t("nav.settings"), pages, current),
+      draw(route),
+    );
   };
 }
 
@@ -25,18 +34,33 @@ function openLabs(signal) {
   async function save(name, enabled) {
     await call("PATCH", "/config", { tools: { [name]: { enabled } } });
     session.value = await call("GET", "/session");
-    if (session.value.labs[name] !== enabled) throw new Error(t("labs.overridden", { key: `tools.${name}` }));
+    if (session.value.labs[name] !== enabled)
+      throw new Error(t("labs.overridden", { key: `tools.${name}` }));
   }
 
   function row(name, isExplained) {
     const isOn = session.value.labs[name];
-    const toggle = { kind: "switch", role: "switch", "aria-checked": isOn, "aria-label": t(`labs.${name}.name`) };
+    const toggle = {
+      kind: "switch",
+      role: "switch",
+      "aria-checked": isOn,
+      "aria-label": t(`labs.${name}.name`),
+    };
     return h(
       "li",
       h(
         "div",
         h("h2", t(`labs.${name}.name`), h("span.tag", t("labs.experimental"))),
-        h("p.muted", t(`labs.${name}.line`), " ", h("a", { href: `#/settings/labs/${isExplained ? "" : name}`, "aria-expanded": isExplained }, t("labs.docs"))),
+        h(
+          "p.muted",
+          t(`labs.${name}.line`),
+          " ",
+          h(
+            "a",
+            { href: `#/settings/labs/${isExplained ? "" : name}`, "aria-expanded": isExplained },
+            t("labs.docs"),
+          ),
+        ),
         isExplained && h("p.guide", t(`labs.${name}.guide`)),
       ),
       button(t(isOn ? "labs.on" : "labs.off"), () => saving.run(() => save(name, !isOn)), toggle),
@@ -46,7 +70,11 @@ function openLabs(signal) {
   return ({ tab }) => [
     h("p.muted", t("labs.intro")),
     problem(saving.error ?? session.error),
-    session.value && h("ul.card.rows", LABS.map((name) => row(name, name === tab))),
+    session.value &&
+      h(
+        "ul.card.rows",
+        LABS.map((name) => row(name, name === tab)),
+      ),
     session.value && h("small", t("labs.file", { file: session.value.config })),
   ];
 }
@@ -54,13 +82,24 @@ function openLabs(signal) {
 function appearance() {
   const row = (name, options, chosen, choose) => {
     const onchange = (event) => choose((localStorage[name] = event.target.value));
-    const choices = options.map(([value, words]) => h("option", { value, selected: value === chosen }, words));
-    return h("li", h("label", { for: name }, t(`appearance.${name}`)), h("select", { id: name, onchange }, choices));
+    const choices = options.map(([value, words]) =>
+      h("option", { value, selected: value === chosen }, words),
+    );
+    return h(
+      "li",
+      h("label", { for: name }, t(`appearance.${name}`)),
+      h("select", { id: name, onchange }, choices),
+    );
   };
   const { dataset } = document.documentElement;
   return h(
     "ul.card.rows",
-    row("theme", THEMES.map((theme) => [theme, t(`theme.${theme}`)]), dataset.theme, (theme) => (dataset.theme = theme)),
+    row(
+      "theme",
+      THEMES.map((theme) => [theme, t(`theme.${theme}`)]),
+      dataset.theme,
+      (theme) => (dataset.theme = theme),
+    ),
     row("language", Object.entries(LANGUAGES), language, () => location.reload()),
   );
 }

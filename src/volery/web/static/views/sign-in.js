@@ -16,7 +16,17 @@ export function signInForm() {
       { onsubmit },
       h("h1", t("signIn.title")),
       h("p.muted", t("signIn.where")),
-      h("label.field", t("signIn.token"), h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "current-password" })),
+      h(
+        "label.field",
+        t("signIn.token"),
+        h("input", {
+          name: "token",
+          type: "password",
+          required: true,
+          autofocus: true,
+          autocomplete: "current-password",
+        }),
+      ),
       problem(token() && t("signIn.wrong")),
       h("button.primary", t("signIn.submit")),
     ),

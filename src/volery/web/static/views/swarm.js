@@ -9,18 +9,33 @@ import { openDots } from "./dots.js";
 import { Filter } from "./filter.js";
 import { heading } from "./heading.js";
 import { openLog } from "./log.js";
+import { openPlan } from "./plan.js";
 import { openScripts } from "./scripts.js";
 import { openTimeline } from "./timeline.js";
 import { tree } from "./tree.js";
 
-const TABS = { progress: openDots, timeline: openTimeline, script: openScripts, log: openLog };
+const TABS = {
+  plan: openPlan,
+  progress: openDots,
+  timeline: openTimeline,
+  script: openScripts,
+  log: openLog,
+};
 /** A busy swarm is drawn no more often than this, so that the page takes little from it. */
 const FRAME_MS = 150;
 
 export function openSwarm(signal, id) {
   const path = `/swarms/${id}`;
   const standing = watch(`${path}/standing`, signal, ({ status }) => status === "running" && 5000);
-  const swarm = { id, path, standing, board: new Board(), filter: new Filter(), steering: action() };
+  const swarm = {
+    id,
+    path,
+    standing,
+    board: new Board(),
+    filter: new Filter(),
+    steering: action(),
+    stopping: action(),
+  };
   const [pane, drawer] = [slot(signal), slot(signal)];
   const redrawSoon = throttled(redraw);
   let createdAt;
@@ -38,7 +53,9 @@ export function openSwarm(signal, id) {
     if (!standing.value || standing.error) return h("main.page", problem(standing.error));
     // The id of a swarm that failed at once, or was pruned, can pass to a new one.
     if ((createdAt ??= standing.value.createdAt) !== standing.value.createdAt) location.reload();
-    const tab = Object.hasOwn(TABS, route.tab) ? route.tab : "progress";
+    const unfit = standing.value.kind === "plan" ? "script" : "plan";
+    const names = Object.keys(TABS).filter((name) => name !== unfit);
+    const tab = names.includes(route.tab) ? route.tab : names[0];
     Object.assign(swarm, { here: `#${path}/${tab}`, selected: route.child });
     document.title = `${standing.value.name} · ${t("nav.brand")}`;
     return h(
@@ -46,8 +63,16 @@ export function openSwarm(signal, id) {
       h(
         "main",
         heading(swarm),
-        tabs(t("tab.label"), Object.keys(TABS).map((name) => [name, t(`tab.${name}`), `#${path}/${name}`]), tab),
-        h("div.pane", { key: tab }, pane(tab, (life) => TABS[tab](life, swarm))),
+        tabs(
+          t("tab.label"),
+          names.map((name) => [name, t(`tab.${name}`), `#${path}/${name}`]),
+          tab,
+        ),
+        h(
+          "div.pane",
+          { key: tab },
+          pane(tab, (life) => TABS[tab](life, swarm)),
+        ),
       ),
       tree(swarm),
       drawer(route.child, (life) => openChild(life, swarm, route.child)),
@@ -73,9 +98,12 @@ function throttled(act) {
   let timer = null;
   let last = 0;
   return () => {
-    timer ??= setTimeout(() => {
-      [timer, last] = [null, performance.now()];
-      act();
-    }, last + FRAME_MS - performance.now());
+    timer ??= setTimeout(
+      () => {
+        [timer, last] = [null, performance.now()];
+        act();
+      },
+      last + FRAME_MS - performance.now(),
+    );
   };
 }

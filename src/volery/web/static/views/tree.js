@@ -7,12 +7,21 @@ import { count, t } from "../words.js";
 const MOST_SHOWN_UNASKED = 20;
 
 export function tree(swarm) {
-  return h("nav.tree", { "aria-label": t("tree.title") }, h("h2", t("tree.title")), branch(swarm, swarm.board.root));
+  return h(
+    "nav.tree",
+    { "aria-label": t("tree.title") },
+    h("h2", t("tree.title")),
+    branch(swarm, swarm.board.root),
+  );
 }
 
 function branch(swarm, parent) {
   const [shown, more] = paged(parent.below, parent);
-  return h("ul", shown.map((node) => item(swarm, node)), more && h("li", more));
+  return h(
+    "ul",
+    shown.map((node) => item(swarm, node)),
+    more && h("li", more),
+  );
 }
 
 function item(swarm, node) {
@@ -23,7 +32,10 @@ function item(swarm, node) {
     redraw();
   };
   const fold = (words, props) => button(words, toggle, { "aria-expanded": isOpen, ...props });
-  const link = { href: `${swarm.here}?child=${node.number}`, "aria-current": node.number === swarm.selected };
+  const link = {
+    href: `${swarm.here}?child=${node.number}`,
+    "aria-current": node.number === swarm.selected,
+  };
   const row = node.runId
     ? [
         h("a.name", link, mark(node.status), h("span", nameOf(node))),
