@@ -38,12 +38,14 @@ from volery.tools.policy import check_grants
 from volery.tools.protocol import ToolContext
 
 
-def load_contract(gateway: Gateway, path: Path, grant: Grant) -> Contract:
+def load_contract(
+    gateway: Gateway, path: Path, grant: Grant, before: Grant | None = None
+) -> Contract:
     settings = load_settings(_config(grant), gateway.environ)
     with open_pool(settings, gateway.environ, gateway.home, grant.pool) as pool:
         named = tuple(account.name for account in pool.accounts) if grant.pool else None
     check_grants(grant.allow or (), settings.mcp_servers)
-    return read_plan(path.expanduser(), replace(grant, pool=named), settings.accounts)
+    return read_plan(path.expanduser(), replace(grant, pool=named), settings.accounts, before)
 
 
 def header_for(swarm_id: str | None, name: str, contract: Contract, flags: Grant) -> Header:

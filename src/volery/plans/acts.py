@@ -102,7 +102,7 @@ class Acts:
         lanes = (id for id in self._state.tasks if self._book.folder_of(id) == context.workspace)
         terms = self._state.contract.terms_of(next(lanes))
         plain = self._book.swarm.services.settings.tools.shell
-        env, readable = variables(terms, context.workspace, plain), str(self._book.cache)
+        env, readable = variables(terms.env, context.workspace, plain), str(self._book.cache)
         settings = msgspec.structs.replace(plain, env=env, readable=[*plain.readable, readable])
         hidden = (*context.hidden, Path(terms.repo))
         context = replace(context, hidden=hidden, network="network" in terms.allow)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,16 +22,24 @@ from volery.tools.protocol import ToolContext
 
 _LOG_BYTES = 1 << 20
 _SHOWN_CHARACTERS = 3_000
+_CACHE_VARIABLES = ("XDG_CACHE_HOME", "XDG_DATA_HOME", "npm_config_cache")
+_INDEX_VARIABLES = ("pip_index_url", "pip_cert", "uv_default_index", "npm_config_registry")
 
 
-def variables(terms: Terms, folder: Path, shell: Shell) -> dict[str, str]:
+def variables(pairs: Iterable[tuple[str, str]], folder: Path, shell: Shell) -> dict[str, str]:
     """The plan's `env`, with `$PWD`, `$PATH` and its own earlier names filled in."""
     # Python takes a file for unchanged if its size is, within the same second.
     env = {"PYTHONDONTWRITEBYTECODE": "1", **shell.env}
-    for name, value in terms.env:
+    for name, value in pairs:
         known = {"PATH": os.environ.get("PATH", os.defpath), **env, "PWD": str(folder)}
         env[name] = Template(value).safe_substitute(known)
     return env
+
+
+def _package_indexes() -> dict[str, str]:
+    """The operator's mirrors, but for one whose address holds a password."""
+    chosen = ((name, os.environ[name]) for name in os.environ if name.lower() in _INDEX_VARIABLES)
+    return {name: value for name, value in chosen if "@" not in value}
 
 
 def tail(done: Completed) -> str:
@@ -53,7 +61,7 @@ class Site:
     log: list[str] = field(default_factory=list)
 
     async def run(self, command: str, *, is_setup: bool = False) -> Completed:
-        context, env = self.context, variables(self.terms, self.folder, self.shell)
+        context, env = self.context, variables(self.terms.env, self.folder, self.shell)
         readable = (
             *self.readable,
             self.cache,
@@ -69,8 +77,7 @@ class Site:
         if is_setup:
             self.cache.mkdir(parents=True, exist_ok=True)
             sandbox = replace(sandbox, writable=(self.cache,), network=True)
-            names = ("XDG_CACHE_HOME", "XDG_DATA_HOME", "npm_config_cache")
-            env = dict.fromkeys(names, str(self.cache)) | env
+            env = dict.fromkeys(_CACHE_VARIABLES, str(self.cache)) | _package_indexes() | env
         done = await run_confined(
             context.supervisor,
             shell_command(f"set -o pipefail\n{command}"),

@@ -6,6 +6,9 @@ from pathlib import Path
 from volery.host.git import Git
 from volery.records.errors import UsageError
 
+RECENT_COMMITS = 25
+"""The gates of so many run again. Those of all would cost the square of a plan's size."""
+
 
 def branch_of(plan: str, task: str | None = None) -> str:
     return f"volery/{plan}.{task}" if task else f"volery/{plan}"
@@ -20,6 +23,8 @@ class Change:
     paths: dict[str, bool]
     """For each path that differs, whether it was there before."""
     diff: str
+    recent: frozenset[str]
+    """The last commits up to `onto`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +74,9 @@ class Branch:
         compare = ("diff-tree", "-r", "--no-renames", onto, head)
         words = (await self.git(*compare, "--name-status", "-z")).split("\0")
         paths = {path: how != "A" for how, path in zip(words[::2], words[1::2], strict=False)}
-        return Change(onto, head, paths, await self.git(*compare, "--patch"))
+        recent = await self.git("rev-list", f"--max-count={RECENT_COMMITS}", onto)
+        diff = await self.git(*compare, "--patch")
+        return Change(onto, head, paths, diff, frozenset(recent.split()))
 
     async def move(self, old: str, new: str) -> bool:
         """False if the branch is no longer at `old`."""

@@ -62,9 +62,11 @@ def overview(state: State) -> str:
 
 
 def lane_brief(state: State, task: str) -> str:
-    progress = state.tasks[task]
+    progress, contract = state.tasks[task], state.contract
+    afresh = "Each of your turns starts on a fresh copy, without ignored files. Its set-up is"
     return _join(
         f"Your task is {description(state, task)}",
+        contract.tasks[task].is_remote and _list(afresh, contract.terms_of(task).setup),
         outline(state, task),
         progress.failure and f"The last try was not accepted:\n{progress.failure}",
     )

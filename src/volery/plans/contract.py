@@ -50,6 +50,10 @@ class PlanTask(FrozenRecord, frozen=True, kw_only=True):
     measures: tuple[Measure, ...] = ()
     placement: str | None = None
 
+    @property
+    def is_remote(self) -> bool:
+        return self.placement not in (None, "local")
+
 
 class Contract(FrozenRecord, frozen=True, kw_only=True):
     title: str

@@ -11,9 +11,6 @@ from volery.plans.journal import Plant, Proof, Verdict
 from volery.plans.state import State
 from volery.records.errors import UsageError
 
-RECENT_MERGES = 25
-"""The gates of so many run again. Those of all would cost the square of a plan's size."""
-
 
 class Unmet(Exception):
     """The lane is told its message."""
@@ -34,11 +31,13 @@ class Exam:
         return bool(self.gates or self.guards or self.measures)
 
 
-def exam_for(state: State, task: str) -> Exam:
+def exam_for(state: State, task: str, change: Change) -> Exam:
     tasks, repo = state.contract.tasks, state.repo_of(task)
     own, common = tasks[task].gates, state.contract.gates_in(repo)
     gates = tuple(dict.fromkeys((*own, *common)))
-    landed = (*tasks[task].after, *state.landed[-RECENT_MERGES:])
+    # By commit, as the branch may have moved on since, or ahead of the journal.
+    recent = (id for id, progress in state.tasks.items() if progress.commit in change.recent)
+    landed = (*tasks[task].after, *recent)
     theirs = (gate for id in landed if state.repo_of(id) == repo for gate in tasks[id].gates)
     guards = tuple(gate for gate in dict.fromkeys(theirs) if gate not in gates)
     trusted, defect = frozenset(state.seen_to_fail), state.tasks[task].defect

@@ -82,6 +82,11 @@ class _Lead(_Member):
 class _Lane(_Member):
     moves_when_low = True
 
+    def __init__(self, run: Run, book: Logbook, who: str) -> None:
+        super().__init__(run, book, who)
+        terms = book.state.contract.terms_of(who)
+        self.env, self.may_use_network = terms.env, "network" in terms.allow
+
     def wish(self) -> Wish:
         return Wish(among=self._pool, exclude=[self._state.lead_account or ""])
 

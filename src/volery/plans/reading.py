@@ -17,12 +17,19 @@ MAX_TASKS = 1_000
 _MEASURE = re.compile(r"`?(.+?)`? *(<=|>=|≤|≥) *(\d+(?:\.\d+)?) *(%?)")
 
 
-def read_plan(path: Path, flags: Grant, accounts: Collection[str]) -> Contract:
-    """`--pool` replaces the file's pool, and `--allow` adds to what it allows."""
+def read_plan(
+    path: Path, flags: Grant, accounts: Collection[str], before: Grant | None = None
+) -> Contract:
+    """`--pool` replaces the file's pool, and `--allow` adds to what it allows.
+
+    In an amendment, what was granted `before` stands where the file says nothing.
+    """
+    before = before or Grant()
     plan, sections = read_markup(path)
-    flagged = [w for w in re.split(r"[,\s]+", ",".join(flags.allow or ()).lower()) if w in GRANTS]
     pool = flags.pool or _chosen(plan, "pool", accounts, "The settings have no account")
-    allowed = {*_chosen(plan, "allow", GRANTS, "A plan cannot allow"), *flagged}
+    pool = pool or before.pool or ()
+    written = _chosen(plan, "allow", GRANTS, "A plan cannot allow") or before.allow or ()
+    allowed = {*re.findall(r"[^,\s]+", ",".join((*written, *(flags.allow or ()))).lower())}
     commands = {act: one.text for act in ("pr", "release") if (one := _single(plan, act))}
     for act in sorted({"pr", "release"} & allowed - commands.keys()):
         where = next(iter(plan.fields["allow"]), plan.id)

@@ -163,7 +163,7 @@ class State:
         lanes = sorted(
             (who for who in self.members if who != LEAD and not self.tasks[who].is_cleared),
             key=lambda task: (
-                self.contract.tasks[task].placement not in (None, "local"),
+                self.contract.tasks[task].is_remote,
                 self.repo_of(task) != self.contract.own.repo,
             ),
         )

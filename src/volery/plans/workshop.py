@@ -103,7 +103,7 @@ class Workshop:
         state = self._state
         if objection := bar.objection(change, state.contract.protected_in(state.repo_of(task))):
             raise Unmet(objection)
-        if not (exam := exam_for(state, task)):
+        if not (exam := exam_for(state, task, change)):
             return j.Verdict(onto=change.onto, head=change.head)
         branch = await self.branch(state.repo_of(task))
         site = self._site(task, self._services.folder.work / "benches" / task / "tree")

@@ -108,8 +108,10 @@ async def run(
 async def amend(gateway: Gateway, plan: str, path: Path, grant: Grant, as_json: bool) -> int:
     """Put a new contract in the place of a paused plan's, and go on."""
     view = plans.unfinished(gateway.archive, plan)
-    grant.workspace = view.repo
-    contract = plans.load_contract(gateway, path, grant)
+    with gateway.archive.open(plan) as reader:
+        before = reader.header().grant
+    grant.workspace, grant.config = before.workspace, grant.config or before.config
+    contract = plans.load_contract(gateway, path, grant, before)
     new_repos = {*contract.repos} - {view.repo, *(task.repo for task in view.tasks)}
     bases = await plans.bases_of(gateway, plan, new_repos)
     flags = plans.header_for(plan, str(path), contract, grant).grant

@@ -1,0 +1,144 @@
+import signal
+
+from tests.support.plans import ALLOW, Cast, landed, lane, lay_out, lead, run_plan, stages, write
+from tests.support.repository import git, make_repository, put
+from tests.support.volery import PROGRAM
+
+GIVE_UP = [("escalate", {"class": "C4", "question": "They cannot both be."})]
+
+
+def merges_together(scene):
+    """Only once both have passed alone."""
+    both = all(f"{task}: done" in scene.text for task in "AB")
+    if both and not any(message.calls for message in scene.request.messages):
+        return [("merge", {"task": task}) for task in "AB"]
+    return lead(scene) if both else []
+
+
+def test_two_tasks_that_break_together_do_not_both_land(volery, model):
+    model.respond = Cast(lead=merges_together, B=lambda s: GIVE_UP if s.turn else lane(s))
+    plan = "## A: One\ngate: cat A.txt && ! test -e B.txt\n## B: Other\ngate: cat B.txt"
+
+    done = run_plan(volery, plan)
+
+    assert done.code == 3, done.err
+    assert "B did not land. Your change breaks the gate of a task that has landed" in done.err
+    assert landed(volery.workspace) == ["A"]
+    assert git(volery.workspace, "show", "volery/p.B:B.txt") == "B"
+
+
+def test_a_conflict_goes_back_to_its_lane(volery, model):
+    turns = [[write("list", "b\n")], [("read", {"path": "list"})], [write("list", "a\nb\n")]]
+    cast = model.respond = Cast(
+        lead=merges_together, A=lambda _: [write("list", "a\n")], B=lambda s: turns[s.turn]
+    )
+
+    done = run_plan(volery, "## A: One\n## B: Other", files={"list": "\n"})
+
+    assert done.code == 0, done.err
+    assert "keeping what both sides mean, in: list" in cast.heard("B")[1]
+    assert "=======" in cast.results("B")[1]
+    assert "Conflict markers are left" in cast.heard("B")[2]
+    assert landed(volery.workspace) == ["A", "B"]
+    assert git(volery.workspace, "show", "volery/p:list") == "a\nb"
+
+
+DIES_AFTER_THE_MOVE = """
+import os, signal
+from volery.cli import main
+from volery.plans.branches import Branch
+
+move = Branch.move
+
+async def move_and_die(*arguments):
+    await move(*arguments)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+Branch.move = move_and_die
+main()
+"""
+
+
+def test_a_kill_between_the_move_and_its_record_merges_once_and_pays_once(volery, model):
+    cast = model.respond = Cast()
+    lay_out(volery, "## A: One\ngate: cat A.txt")
+    python = PROGRAM.with_name("python")
+    run = ("plan", "run", "PLAN.md", "--id", "p", *ALLOW)
+    assert volery.spawn(python, "-c", DIES_AFTER_THE_MOVE, *run).finish().code == -signal.SIGKILL
+    assert (landed(volery.workspace), stages(volery)) == (["A"], {"A": "merging"})
+
+    assert volery("resume", "p").code == 0
+
+    assert (landed(volery.workspace), stages(volery)) == (["A"], {"A": "merged"})
+    assert [len(cast.heard(role)) for role in ("A", "reviewer", "lead")] == [1, 1, 2]
+
+
+def test_without_a_grant_nothing_is_spent_written_or_merged(volery, model):
+    model.respond = Cast()
+    lay_out(volery, "## A: One")
+
+    done = volery("plan", "run", "PLAN.md", "--id", "p")
+    assert (done.code, model.requests) == (3, [])
+    assert "volery resume p --allow write,shell,merge" in done.err
+
+    done = volery("resume", "p", "--allow", "write")
+    assert (done.code, landed(volery.workspace)) == (3, [])
+    assert "volery resume p --allow write,merge" in done.err
+
+    git(volery.workspace, "switch", "-q", "volery/p")
+    done = volery("resume", "p", "--allow", "write,merge")
+    assert (done.code, landed(volery.workspace)) == (3, [])
+    assert "volery/p is checked out in" in done.err
+
+    git(volery.workspace, "switch", "-q", "main")
+    assert volery("resume", "p").code == 0
+    assert landed(volery.workspace) == ["A"]
+
+
+def test_other_repositories_and_child_plans(volery, model):
+    other = make_repository(volery.folder / "other", {"README": "hi"})
+    question = {"to": "here", "text": "Which name?"}
+    asks = [("ask", question), ("ask", question | {"assumption": "Any."})]
+    cast = model.respond = Cast(there=lambda s: [] if s.turn else asks + lane(s))
+    plan = "## here: One\n## there: Two\nrepo: ../other\n## sub: Three\nafter: there\nplan: sub.md"
+    inner = "---\nallow: [write, merge]\n---\n## X: Inner"
+
+    done = run_plan(volery, plan, files={"sub.md": inner})
+
+    assert done.code == 0, done.err
+    assert (sorted(landed(volery.workspace)), landed(other)) == (["here", "sub.X"], ["there"])
+    assert "in other/p" in done.out
+    assert "there assumes: Any." in done.out
+    assert "never waits" in cast.results("there")[0]
+    tools = {s.role: s.request.tools for s in reversed(cast.scenes)}
+    assert ("shell" in tools["here"], "shell" in tools["sub.X"]) == (True, False)
+
+
+def test_publishing_needs_its_grant_and_obeys_the_remote_and_the_hooks(volery, model):
+    repo, remote, released = volery.workspace, volery.folder / "remote", volery.folder / "released"
+    acts = [("tag", {"name": name}) for name in ("v1", "--force", "v2")]
+    acts += [("push", {"name": "file:///elsewhere"}), ("push", {}), ("pr", {})]
+    acts += [("release", {"name": "v2"})]
+    cast = model.respond = Cast(
+        lead=lambda s: acts if "Every task has landed" in s.message else lead(s) or [("push", {})]
+    )
+    release = f"release: '{{ echo \"$VOLERY_NAME\"; cat A.txt; }} > {released}'"
+    lay_out(volery, f"---\nallow: [write, merge, push, tag, release]\n{release}\n---\n## A: One")
+    git(volery.folder, "init", "-q", "--bare", remote)
+    git(repo, "remote", "add", "origin", remote)
+    git(repo, "push", "-q", "origin", "main:refs/tags/v1")
+    put(repo / ".git/hooks/pre-push", f"#!/bin/sh\ntouch {volery.folder}/hooked")
+
+    done = volery("plan", "run", "PLAN.md", "--id", "p")
+
+    assert done.code == 0, done.err
+    results = cast.results("lead")
+    assert "Nothing has landed yet" in results[0]
+    expected = ["already has the tag v1", "A name has only", "v2", "A name has only"]
+    expected += ["volery/p to origin", "unknown_tool", "Done."]
+    assert all(part in result for part, result in zip(expected, results[-7:], strict=True)), results
+    tip = git(repo, "rev-parse", "volery/p")
+    assert git(remote, "rev-parse", "volery/p", "v2^{commit}").split() == [tip, tip]
+    assert (volery.folder / "hooked").exists()
+    assert released.read_text() == "v2\nA\n"
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
