@@ -106,3 +106,10 @@ def test_options_reach_the_request(model, attempt):
     [request] = model.requests
     assert request.tools == ["read"]
     assert (request.body["reasoning_effort"], request.body["service_tier"]) == ("high", "priority")
+
+
+def test_a_result_that_is_nested_too_deeply_misses_its_schema(volery, model):
+    deep = '{"result":' + "[" * 900 + "]" * 900 + "}"
+    model.respond = lambda _: Say(calls=[("structured_output", deep)])
+    done = volery.run('return agents.run("a", { schema: true }).catch(e => e.schemaError)')
+    assert "200 levels" in done.out

@@ -1,0 +1,19 @@
+"""How deeply a value from a script or a model may nest."""
+
+from volery.records.base import Json
+
+MAX_NESTING = 200
+"""Well below Python's recursion limit, so that what is stored can be read from any call depth."""
+
+
+def check_nesting(value: Json) -> Json:
+    """Returns the value. Raises ValueError."""
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        nested = [node for node in level if isinstance(node, list | dict)]
+        if not nested:
+            return value
+        level = [
+            part for node in nested for part in (node.values() if isinstance(node, dict) else node)
+        ]
+    raise ValueError(f"it is nested over {MAX_NESTING} levels deep")
