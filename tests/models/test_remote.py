@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 
 import pytest
 
@@ -234,3 +235,12 @@ async def test_an_empty_reply_does_not_spoil_the_conversation(connect, server):
     turns = server.requests[0].body["messages"]
     kinds = [[block["type"] for block in turn["content"]] for turn in turns]
     assert kinds == [["text", "text"], ["tool_use"], ["tool_result", "text"]]
+
+
+async def test_a_lost_connection_is_told_in_plain_words(connect, server):
+    server.respond = lambda _: Cut()
+    assert "was cut in the middle of the reply" in str(await connect().error())
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        assert f"{address} refused it" in str(await connect(baseUrl=f"http://{address}").error())

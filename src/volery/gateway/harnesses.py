@@ -1,6 +1,6 @@
 """Which accounts may pay for a task, and which harness runs it on each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from volery.harnesses.remote import Pools, is_remote
 from volery.host.paths import Home, SwarmFolder
 from volery.records.children import Task
 from volery.records.errors import UsageError
+from volery.records.events import Downloading
 from volery.records.swarms import Grant
 from volery.tools.protocol import ToolContext
 
@@ -78,6 +79,9 @@ class Harnesses:
     async def try_out(self, model: str | None) -> str:
         accounts = self._serving(self._unless_overridden(model), None)
         return "; ".join([await self._models.try_out(account) for account in accounts])
+
+    def report_downloads(self, hear: Callable[[Downloading], None]) -> None:
+        self.catalog.on_download = hear
 
     def secrets(self) -> frozenset[str]:
         return self.catalog.secrets()

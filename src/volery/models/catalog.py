@@ -13,6 +13,7 @@ from volery.models.prices import Terms
 from volery.models.protocol import Model
 from volery.models.providers import PRESETS, PRICED, endpoint_of
 from volery.records.errors import UsageError
+from volery.records.events import Downloading
 
 if TYPE_CHECKING:
     from volery.models.connections import Connections
@@ -38,6 +39,7 @@ class Catalog:
         cache_dir: Path,
         other_keys: Iterable[str] = (),
     ) -> None:
+        self.on_download: Callable[[Downloading], None] = lambda _: None
         self._other_keys = list(other_keys)
         self._aliases = settings.aliases
         self._providers = {name: Provider() for name in (*PRESETS, "local")} | settings.providers
@@ -130,6 +132,9 @@ class Catalog:
             advice = "A short name needs an entry in models.aliases. "
         return UsageError(f"Unknown model {name[:200]!r}. {advice}{WAYS}")
 
+    def _downloading(self, progress: Downloading) -> None:
+        self.on_download(progress)  # as it is now, since a model may be opened before its swarm
+
     def is_embedded(self, provider: str) -> bool:
         return provider == "local" and not self._endpoints[provider].base_url
 
@@ -140,7 +145,7 @@ class Catalog:
         if self.is_embedded(provider):
             from volery.models.local import LocalModel
 
-            embedded = LocalModel(entry, self._cache_dir / "models")
+            embedded = LocalModel(entry, self._cache_dir / "models", self._downloading)
             self._closers.append(embedded.aclose)
             return embedded
         if not endpoint.base_url:

@@ -19,18 +19,19 @@ import msgspec
 from volery.config.schema import ModelEntry
 from volery.models import local_files
 from volery.models.faults import tidy
-from volery.models.local_engine import Cancel, Done, Failed, Generate, Output, Text
+from volery.models.local_engine import Cancel, Done, Failed, Fetched, Generate, Output, Text
 from volery.models.protocol import ModelRequest, Reply
 from volery.models.wires.base import mend_calls, parse_arguments
 from volery.models.wires.completions import STOPS, function_tool
 from volery.records.base import to_json
 from volery.records.errors import Fault, ModelError, UsageError
+from volery.records.events import Downloading
 from volery.records.messages import AssistantMessage, Stop, ToolMessage, Usage
 
 MAX_TOKENS = 2048
 """A small model can repeat itself until its window is full."""
 
-_decode: Callable[[bytes], Output] = msgspec.json.Decoder(Output).decode
+_decode: Callable[[bytes], Output | Fetched] = msgspec.json.Decoder(Output | Fetched).decode
 
 
 def locate(model_id: str) -> str:
@@ -53,8 +54,10 @@ def locate(model_id: str) -> str:
 class LocalModel:
     priced = True
 
-    def __init__(self, entry: ModelEntry, links: Path) -> None:
-        self._entry = entry
+    def __init__(
+        self, entry: ModelEntry, links: Path, on_download: Callable[[Downloading], None]
+    ) -> None:
+        self._entry, self._on_download = entry, on_download
         self._name = f"local/{entry.id}"
         # Joining leaves an absolute path as it is, so this is also where a folder's files are.
         self._folder = links / entry.id
@@ -126,7 +129,9 @@ class LocalModel:
                     if isinstance(output, Failed) and output.id is None:
                         failure = output
                         break
-                    if output.id in self._waiting:
+                    if isinstance(output, Fetched):
+                        self._on_download(Downloading(self._name, output.done, output.total))
+                    elif output.id in self._waiting:
                         self._waiting[output.id].put_nowait(output)
             finally:
                 sender.cancel()

@@ -59,6 +59,11 @@ class Failed(msgspec.Struct, tag=True):
     fault: Fault
 
 
+class Fetched(msgspec.Struct, tag=True):
+    done: int
+    total: int
+
+
 Output: TypeAlias = Text | Done | Failed
 
 
@@ -85,7 +90,7 @@ class Engine:
 
     def _load(self, model_id: str, folder: Path) -> None:
         try:
-            download(model_id, folder)
+            download(model_id, folder, lambda *counts: self._send(Fetched(*counts)))
             from mistralrs import Runner, Which
 
             which: Any = Which.Plain(model_id=str(folder.resolve()))
@@ -139,7 +144,7 @@ class Engine:
                 done.output_tokens = chunk.usage.completion_tokens
         return done
 
-    def _send(self, output: Output) -> None:
+    def _send(self, output: Output | Fetched) -> None:
         self._pipe.write(msgspec.json.encode(output) + b"\n")
         self._pipe.flush()
 

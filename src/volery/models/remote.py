@@ -1,6 +1,7 @@
 """A model behind HTTP: send one request, and read its stream until it ends or stalls."""
 
 import asyncio
+import errno
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -122,7 +123,7 @@ class RemoteModel:
             trouble = f"{error.certificate_error}. SSL_CERT_FILE can name a private CA."
             fault = Fault.UNAVAILABLE
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            trouble, fault = f"the connection failed: {error}", Fault.TRANSIENT
+            trouble, fault = f"the connection failed: {_cause_of(error)}", Fault.TRANSIENT
         except TimeoutError:
             trouble, fault = f"stalled: nothing came for {stall:g} s", Fault.TRANSIENT
         # A reply that is whole has been paid for, whatever became of its connection.
@@ -180,6 +181,14 @@ class RemoteModel:
 
     def _error(self, trouble: str, fault: Fault) -> ModelError:
         return ModelError(tidy(f"{self._name}: {trouble}", self._secrets), fault)
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return "it was cut in the middle of the reply"
+    if isinstance(error, aiohttp.ClientConnectorError) and error.errno == errno.ECONNREFUSED:
+        return f"{error.host}:{error.port} refused it. Is the server running?"
+    return str(error)
 
 
 def _url(provider: str, endpoint: Endpoint, wire: Wire) -> URL:

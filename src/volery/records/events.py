@@ -110,6 +110,14 @@ class Escalated(Happening):
     text: str
 
 
+class Downloading(Happening):
+    """The files of an embedded model, in bytes. The last one has `done == total`."""
+
+    model: str
+    done: int
+    total: int
+
+
 class Journaled(Happening):
     """An entry of a plan's journal. Only `volery.plans` reads it."""
 
@@ -118,5 +126,5 @@ class Journaled(Happening):
 
 _OfChild: TypeAlias = Spawned | Started | Parked | Spent | HandedOff | Ended
 _OfGroup: TypeAlias = Expected | Phase | Logged
-_OfSwarm: TypeAlias = Notice | Changed | Measured | Sleeping | Escalated | Journaled
+_OfSwarm: TypeAlias = Notice | Changed | Measured | Sleeping | Downloading | Escalated | Journaled
 Event: TypeAlias = _OfChild | _OfGroup | _OfSwarm

@@ -13,6 +13,7 @@ from volery.harnesses.protocol import Harness
 from volery.host.paths import SwarmFolder
 from volery.records.base import Json
 from volery.records.children import Task
+from volery.records.events import Downloading
 from volery.swarm.groups import Lane
 from volery.swarm.roles import Role
 from volery.tools.protocol import Tool, ToolContext
@@ -41,6 +42,8 @@ class Runners(Protocol):
         """Whether the settings or flags name its provider. A key in the environment is no grant."""
 
     def pacer(self, model: str, account: str | None = None) -> Pacer: ...
+
+    def report_downloads(self, hear: Callable[[Downloading], None]) -> None: ...
 
     async def try_out(self, model: str | None) -> str:
         """Says what state the model is in. Raises VoleryError if it cannot be used."""
