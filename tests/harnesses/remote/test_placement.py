@@ -3,8 +3,13 @@
 import json
 import random
 
+import msgspec
 import pytest
+import zstandard
+from temporalio.api.workflowservice.v1 import DescribeActivityExecutionRequest
+from temporalio.client import Client
 
+from tests.support.clis import login_of, own_login
 from tests.support.model_server import KEY, Fail, Say
 from tests.support.programs import require
 from tests.support.repository import git, make_repository
@@ -39,7 +44,7 @@ def test_a_tool_runs_only_where_both_sides_grant_it(volery, model, pool):
     assert list(volery.folder.rglob("made")) == [lenient.workspace / "made"]
 
 
-def test_the_workers_key_pays_and_stays_on_the_worker(volery, model, pool):
+async def test_the_workers_key_pays_and_stays_on_the_worker(volery, model, pool, temporal):
     model.respond = call_and_repeat(Say(calls=[("read", {"path": "notes"})]))
     volery.configure({"models": None, "agents": None})
     machine = pool.machine()
@@ -49,6 +54,29 @@ def test_the_workers_key_pays_and_stays_on_the_worker(volery, model, pool):
     assert "the key is [redacted]" in done.json["value"]
     assert done.json["usage"]["costUsd"] > 0
     assert model.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+
+    queue = next(volery.home.glob("swarms/*/pool.queue")).read_text()
+    query = f"TaskQueue = '{queue}'"
+    wait_for(lambda: len(temporal.activities(query)) >= 6)
+    client, seen = await Client.connect(temporal.address), b""
+    async for found in client.list_activities(query):
+        asked = DescribeActivityExecutionRequest(
+            namespace="default", activity_id=found.activity_id, include_input=True
+        )
+        [frame] = (await client.workflow_service.describe_activity_execution(asked)).input.payloads
+        seen += zstandard.decompress(msgspec.msgpack.decode(frame.data)["data"])
+    assert b"the key is" in seen and KEY.encode() not in seen
+
+
+def test_a_coding_cli_runs_on_the_workers_login(volery, model, pool):
+    model.respond = call_and_repeat(WRITE)
+    machine = pool.machine()
+    machine.env |= own_login("codex", machine.folder / "far", model)
+    machine.start("worker", "pool", "--model", "codex/gpt-5.5", "--allow", "write")
+    done = volery.run(f"return await {run(model='codex/gpt-5.5')}", "--allow", "write")
+    assert done.code == 0, done.err
+    assert (machine.workspace / "made").read_text() == "by the child"
+    assert {login_of(request) for request in model.requests} == {"far"}
 
 
 def test_a_worker_lends_only_models_that_it_set_up_and_can_price(volery, model, pool):

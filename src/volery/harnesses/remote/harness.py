@@ -67,6 +67,10 @@ class RemoteHarness:
                 if fruitless == MAX_FRUITLESS_VISITS:
                     raise VoleryError(f"{fruitless} workers in a row were lost on it: {cause}")
                 port.notice(f"A worker of cloud:{self._server.name} was lost: {cause}")
+            elif cause:  # it waited too long, or the worker is of another release
+                port.notice(f"No worker of cloud:{self._server.name} took a child yet: {cause}")
+                with port.queued():
+                    await asyncio.sleep(1)
             await port.permit()
 
     async def call_off(self) -> None:
