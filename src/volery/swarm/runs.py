@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,8 +43,9 @@ class Run:
         self._counted_to: float | None = None
         self._worktree: Worktree | None = None
 
-    @cached_property
+    @property
     def role(self) -> Role:
+        # Made afresh: kept, it would be a cycle that holds an ended child's result in memory.
         return self.swarm.services.role_of(self)
 
     def start(self) -> None:
