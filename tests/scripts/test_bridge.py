@@ -1,6 +1,10 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+
 import pytest
 
-from tests.support.model_server import Stall, structured
+from tests.support.model_server import Say, Stall, structured, until
 from tests.support.volery import wait_for
 
 
@@ -84,3 +88,67 @@ def test_a_script_reads_its_workspace_with_no_request(volery, model):
     """
     assert volery.run(script).json == [[f"note {n}" for n in range(30)], "notes/29.txt", True]
     assert model.requests == []
+
+
+def test_a_script_that_breaks_a_limit_keeps_the_children_that_it_waits_for(volery, model):
+    volery.configure({"tools": {"codeMode": {"memoryLimitBytes": 16 << 20}}})
+    script = """
+    const [first, ...rest] = ["a", "b", "c", "d"].map(word => agents.run(word));
+    await first;
+    return [new Uint8Array(32 << 20).length, ...await Promise.all(rest)];
+    """
+
+    async def respond(request):
+        await asyncio.sleep(0 if request.prompt == "a" else 0.3)
+        return request.prompt
+
+    model.respond = respond
+    failed = volery.run(script, "--id", "a", "--max-concurrent", "2", "--json")
+    assert (failed.code, failed.json["failures"]) == (1, [])
+    volery.configure({"tools": None})
+    assert volery("resume", "a").json == [32 << 20, "b", "c", "d"]
+    assert len(model.requests) == 4
+
+
+def test_children_are_killed_by_the_end_of_their_script_and_not_before(volery, model):
+    async def respond(request):
+        await until(lambda: len(model.requests) == 2)
+        return Stall() if request.prompt == "slow" else "fast"
+
+    model.respond = respond
+    done = volery.run('return Promise.race(["slow", "fast"].map(w => agents.run(w)))', "--json")
+    assert [f["error"] for f in done.json["failures"]] == ["Its script ended before it did."]
+
+
+def test_a_crash_just_after_a_script_ended_starts_none_of_its_children(volery, model):
+    def respond(request):
+        if request.prompt == "child":
+            return Stall()
+        code = 'await agents.run("child")'
+        return "over" if request.tool_results else Say(calls=[("exec", {"code": code})])
+
+    model.respond = respond
+    crash(volery.start("ask", "parent", "--id", "a"), model, 2)
+    with closing(sqlite3.connect(volery.home / "swarms/a/swarm.db")) as database, database:
+        ended = "json_set(CAST(record AS TEXT), '$.ended', json('true'))"
+        database.execute(f"UPDATE scripts SET record = CAST({ended} AS BLOB)")
+    [killed] = volery("resume", "a", "--json").json["failures"]
+    assert killed["error"] == "Its script ended before it did."
+    assert [request.prompt for request in model.requests] == ["parent", "child", "parent"]
+
+
+@pytest.mark.parametrize("ids", ["1, 1", "2 ** 63", "-1"])
+def test_a_script_that_garbles_its_calls_fails_and_the_store_does_not(volery, ids):
+    script = f"""
+    const calls = JSON.stringify([{ids}].map(id => [id, "timer", {{}}])).slice(1, -1);
+    Array.prototype.join = () => calls;
+    await new Promise(wake => setTimeout(wake));
+    """
+    done = volery.run(script, "--json")
+    assert done.json["status"] == "failed" and "garbled" in done.json["error"]
+
+
+@pytest.mark.parametrize("depth", [201, 985, 1_400])
+def test_a_value_that_is_nested_too_deeply_fails_its_script(volery, depth):
+    done = volery.run(f"let a = 1; for (let n = 0; n < {depth}; n++) a = [a]; return a", "--json")
+    assert done.json["status"] == "failed" and "cannot be read" in done.json["error"]

@@ -1,4 +1,7 @@
+import pytest
+
 from tests.support.model_server import Fail, Say, until
+from tests.support.repository import make_repository
 
 BATCH = """
 const all = await Promise.allSettled(Array.from({ length: 102 }, (_, n) => agents.run(`${n}`)));
@@ -71,3 +74,29 @@ def test_a_scripts_side_effect_is_not_repeated(volery):
     volery.run(script, "--id", "a", "--allow", "write")
     assert volery.run(script, "--reuse", "a", "--allow", "write").code == 0
     assert (volery.workspace / "n.txt").read_text() == "x+"
+
+
+def test_a_reused_child_that_was_denied_is_still_reported(volery, model):
+    model.respond = calling("write", path="made.txt", content="hi")
+    volery.run('return agents.run("write")', "--id", "a")
+    again = volery("run", "script.js", "--reuse", "a", "--json")
+    assert (again.json["reused"], again.json["denials"]) == (1, {"write": 1})
+
+
+@pytest.mark.parametrize("place", ["branch", "base"])
+def test_a_check_runs_again_once_a_new_fix_has_moved_its_branch(volery, model, place):
+    def respond(request):
+        if request.prompt == "check":
+            return calling("read", path="a.txt")(request)
+        return calling("write", path="a.txt", content=request.prompt)(request)
+
+    model.respond = respond
+    make_repository(volery.workspace, {"a.txt": "broken"})
+    script = f"""
+    await agents.run(args, {{ isolation: "worktree", branch: "fix" }});
+    return agents.run("check", {{ isolation: "worktree", {place}: "fix" }});
+    """
+    flags = ("--allow", "write", "--json", "--args")
+    volery.run(script, "--id", "a", *flags, '"first"')
+    assert volery.run(script, "--reuse", "a", *flags, '"first"').json["reused"] == 2
+    assert volery.run(script, "--reuse", "a", *flags, '"second"').json["value"] == "second"

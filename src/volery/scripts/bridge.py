@@ -7,6 +7,7 @@ take another path the second time.
 """
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ import msgspec
 from volery.records.base import Record
 from volery.records.errors import Paused, ScriptError, StoreError
 from volery.records.events import Expected, Logged, Phase
+from volery.records.nesting import check_nesting
 from volery.records.scripts import Answer, Call, OpenCall, Script
 from volery.scripts.engines.protocol import Engine, Returned, Step, Threw
 from volery.scripts.inbox import Inbox
@@ -25,6 +27,7 @@ _SHORTEST_DELAY = 0.05
 """Seconds that a call or note may wait for a checkpoint while every slot is busy."""
 _DELAY_PER_SNAPSHOT_SECOND = 10
 _LONGEST_NOTE = 10_000
+_HIGHEST_ID = 2**53
 
 
 class _Note(Record):
@@ -44,7 +47,7 @@ class Bridge:
         self._inbox = Inbox()
         self._stirred = asyncio.Event()
         self._performing: dict[int, asyncio.Task[None]] = {}
-        self._bug: Exception | None = None
+        self._open_ids: set[int] = set()
         # What has happened since the last checkpoint:
         self._made: list[OpenCall] = []
         self._notes: list[Call] = []
@@ -54,17 +57,20 @@ class Bridge:
 
     async def run(self) -> Returned | Threw:
         """Raises ScriptError if the script breaks a limit, and Paused if the swarm halts."""
+        step = await self._wake()
+        while not (ending := self._take(step)):
+            answers = await self._next_answers()
+            self._settled.extend(answer.id for answer in answers)
+            step = await self._engine.deliver(answers)
+        return _readable(ending)
+
+    async def aclose(self) -> None:
+        """End the script or halt the swarm first: until then, giving up a call kills its child."""
+        for task in self._performing.values():
+            task.cancel()
         try:
-            step = await self._wake()
-            while not (ending := self._take(step)):
-                answers = await self._next_answers()
-                self._settled.extend(answer.id for answer in answers)
-                step = await self._engine.deliver(answers)
-            return ending
-        finally:
-            for task in self._performing.values():
-                task.cancel()
             await asyncio.gather(*self._performing.values(), return_exceptions=True)
+        finally:
             await self._engine.close()
 
     def publish_last_words(self) -> None:
@@ -79,16 +85,20 @@ class Bridge:
             return await self._engine.start()
         await self._engine.restore(snapshots)
         for open_call in read.open_calls(number):
+            self._open_ids.add(open_call.call.id)
             self._perform(open_call)
         return Step([])
 
     def _take(self, step: Step) -> Returned | Threw | None:
         now = self._swarm.now()
         for call in step.calls:
-            if call.id:
+            if not call.id:
+                self._notes.append(call)
+            elif 0 < call.id <= _HIGHEST_ID and call.id not in self._open_ids:
+                self._open_ids.add(call.id)
                 self._made.append(OpenCall(call, now))
             else:
-                self._notes.append(call)
+                raise ScriptError("The script's calls are garbled. Did it change a built-in?")
         if step.calls and self._due is None:
             self._due = time.monotonic() + self._delay
         return step.ending
@@ -98,8 +108,6 @@ class Bridge:
         while True:
             self._stirred.clear()
             self._swarm.check_running()
-            if self._bug:
-                raise self._bug
             if self._needs_checkpoint():
                 await self._checkpoint()
                 await asyncio.sleep(0)  # calls that can be answered at once, now are
@@ -138,6 +146,7 @@ class Bridge:
             self._swarm.emit(Expected(script.group_id, script.asked))
         self._act_on_notes()
         self._swarm.store.checkpoint(script, snapshot, made, self._settled)
+        self._open_ids.difference_update(self._settled)
         self._made, self._settled, self._due = [], [], None
 
     def _act_on_notes(self) -> None:
@@ -149,12 +158,12 @@ class Bridge:
                 continue
             match call.op:
                 case "phase":
-                    emit(Phase(group_id, note.title))
+                    emit(Phase(group_id, note.title[:_LONGEST_NOTE]))
                 case "log":
                     emit(Logged(group_id, note.message[:_LONGEST_NOTE]))
                 case "console":
                     emit(Logged(group_id, note.text[:_LONGEST_NOTE], note.level))
-                case "cancel":
+                case "cancel" if note.id in self._open_ids:
                     self._settled.append(note.id)
                     if task := self._performing.get(note.id):
                         task.cancel()
@@ -177,12 +186,23 @@ class Bridge:
         except StoreError as error:
             self._swarm.break_down(error)
         except Exception as error:
-            self._bug = error
+            logging.getLogger(__name__).exception("A call of a script hit a bug")
+            bug = Rejection("Error", f"A bug in Volery: {error!r}")
+            self._inbox.put(Answer(id, False, _raw(bug.error)), None)
         self._finish(id)
 
     def _finish(self, id: int) -> None:
         self._performing.pop(id, None)
         self._stirred.set()
+
+
+def _readable(ending: Returned | Threw) -> Returned | Threw:
+    if isinstance(ending, Returned):
+        try:
+            check_nesting(msgspec.json.decode(ending.value))
+        except (ValueError, RecursionError) as error:
+            return Threw(f"The script returned a value that cannot be read: {error}")
+    return ending
 
 
 def _raw(value: object) -> msgspec.Raw:

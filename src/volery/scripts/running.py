@@ -1,6 +1,7 @@
 """The scripts of one swarm: begun, taken up again, awaited and ended."""
 
 import asyncio
+from contextlib import aclosing
 from itertools import takewhile
 
 import msgspec
@@ -51,6 +52,8 @@ class Scripts:
         return self.by_origin[origin]
 
     def take_up(self) -> None:
+        # A crash may have come between the end of a script and the ends of its children.
+        self._kill_children({script.group_id for script in self.by_origin.values() if script.ended})
         for script in self.unfinished():
             if script.number not in self._jobs:
                 self._start(script, self._swarm.store.read.program(script.number))
@@ -90,10 +93,14 @@ class Scripts:
 
     async def _run(self, script: Script, program: Program) -> None:
         swarm = self._swarm
-        try:
-            bridge = self._bridge(script, program)
+        async with aclosing(self._bridge(script, program)) as bridge:
             try:
                 ending = await bridge.run()
+            except Paused:
+                return
+            except StoreError as error:
+                swarm.break_down(error)
+                return
             except ScriptError as error:
                 if error.resumable and script.origin == OPERATORS_OWN:
                     swarm.suspend(Halt(SwarmStatus.FAILED, str(error), resumable=True))
@@ -101,10 +108,6 @@ class Scripts:
                 ending = Threw(str(error))
             bridge.publish_last_words()
             self._end(script, ending)
-        except Paused:
-            pass
-        except StoreError as error:
-            swarm.break_down(error)
 
     def _bridge(self, script: Script, program: Program) -> Bridge:
         swarm, is_operators = self._swarm, script.origin == OPERATORS_OWN
@@ -137,6 +140,9 @@ class Scripts:
         else:
             script.error = ending.message
         self._swarm.store.end_script(script)
+        self._kill_children({script.group_id})
+
+    def _kill_children(self, group_ids: set[str]) -> None:
         for run in self._swarm.live.values():
-            if run.child.group_id == script.group_id:
+            if run.child.group_id in group_ids:
                 run.kill("Its script ended before it did.")

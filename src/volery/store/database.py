@@ -143,10 +143,10 @@ class Writer:
             self.failure = _explain(error, self._path)
             self.on_failure(self.failure)
         commit.failure = self.failure
-        commit.statements.clear()
+        followers, commit.followers, commit.statements = commit.followers, [], []
         commit.done.set()
         if commit.failure is None:
-            for follower in commit.followers:
+            for follower in followers:
                 follower()
 
 

@@ -68,10 +68,10 @@ class Store(Writer):
             *(effect.key, encode(effect)),
         )
 
-    def count_denial(self, tool: str, grant_word: str) -> None:
+    def count_denial(self, tool: str, grant_word: str, times: int) -> None:
         self.write(
-            "INSERT INTO denials VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
-            *(tool, grant_word),
+            "INSERT INTO denials VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3",
+            *(tool, grant_word, times),
         )
 
     def add_mail(self, session_key: str, text: str) -> None:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from volery.harnesses.structured import TOOL_NAME
-from volery.records.children import Child, Status
+from volery.records.children import Child, Status, Task
 from volery.records.effects import EffectRecord
 from volery.records.messages import ToolMessage
 from volery.store.reading import SwarmReader
@@ -26,14 +26,21 @@ class Freshness:
         spans = sorted((e.started_at, e.ended_at or e.started_at) for e in swarm.effects())
         self._starts = [start - _TIMESTAMP_SLACK for start, _ in spans]
         self._busy_until = list(accumulate((end for _, end in spans), max))
+        self.moved_branches: set[str] = set()
+        """Those that a child has committed to since."""
 
     def holds(self, child: Child, allowed: Set[str]) -> bool:
         return (
             child.status is Status.DONE
             and allowed.isdisjoint(child.denials)
             and (self.same_workspace or not self._used_tools(child))
+            and not self._is_on_moved_branch(child)
             and all(self._is_as_left(Path(path), seen) for path, seen in child.files.items())
         )
+
+    def _is_on_moved_branch(self, child: Child) -> bool:
+        task = self._swarm.task(child.number) if self.moved_branches else Task()
+        return not self.moved_branches.isdisjoint((task.branch, task.base))
 
     def _used_tools(self, child: Child) -> bool:
         return any(
@@ -67,7 +74,11 @@ class Reuse:
         self._children: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
         self._effects: defaultdict[str, deque[str]] = defaultdict(deque)
         # After a resume, the occurrences that were matched before are used up.
-        used = {child.matched for child in own.children()} | {e.matched for e in own.effects()}
+        used: set[int | str | None] = {effect.matched for effect in own.effects()}
+        for child in own.children():
+            used.add(child.matched)
+            if source is not own:
+                self.hear_of_end(child)
         ends = []
         for child in source.children():
             if child.number not in used and (groups is None or child.group_id in groups):
@@ -79,6 +90,10 @@ class Reuse:
         for effect in source.effects():
             if effect.fingerprint and effect.key not in used and self.freshness.same_workspace:
                 self._effects[effect.fingerprint].append(effect.key)
+
+    def hear_of_end(self, child: Child) -> None:
+        if child.branch and not child.reused:
+            self.freshness.moved_branches.add(child.branch)
 
     def claim(self, fingerprint: str, model: str) -> Child | None:
         """The next occurrence of this call, however it ended."""

@@ -54,6 +54,7 @@ class Swarm:
         self._toolbox = cache(partial(Toolbox, services.tools, services.grants))
         self._last_number, self._last_end = store.read.last_numbers()
         store.on_failure = self.break_down
+        services.runners.report_downloads(self.emit)
         main = Task(agent_id=services.roster.main.id)
         self.root = Session(f"swarm:{self.id}", None, 0, main)
         self.keep_session(self.root)
@@ -153,6 +154,8 @@ class Swarm:
         child = self._add_child(order, origin, group, Kind.COLLECTOR, earlier.number)
         child.reused, child.attempts = True, earlier.attempts
         child.denials, child.branch = earlier.denials, earlier.branch
+        for tool in child.denials.keys() & self.services.tools:
+            self.tool_calls.deny(tool, child.denials[tool])
         child.files = {path: file_digest(Path(path)) for path in earlier.files}
         for attempt in reuse.source.attempts(earlier.number):
             self.store.save_attempt(child.number, attempt)
@@ -198,6 +201,8 @@ class Swarm:
         if outcome.status is not Status.DONE and not self.is_leaf(run.session):
             for below in self.below(child.session_key):
                 below.kill(f"Its parent ended as {outcome.status}.")
+        if self.reuse:
+            self.reuse.hear_of_end(child)
         self._record_end(child, outcome)
         await self.store.latest.wait()
         del self.live[child.run_id], self._by_origin[child.origin]

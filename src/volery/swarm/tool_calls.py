@@ -63,9 +63,9 @@ class ToolCalls:
         if effect := self._store.read.effect(key):
             self._store.save_effect(replace(effect, outcome=outcome, ended_at=time.time()))
 
-    def deny(self, name: str) -> ToolOutcome:
+    def deny(self, name: str, times: int = 1) -> ToolOutcome:
         word = grant_for(self._services.tools[name])
-        self._store.count_denial(name, word)
+        self._store.count_denial(name, word, times)
         return _error(
             f"{name} did not run: it needs the operator's approval (--allow {word}).",
             APPROVAL_REQUIRED,
