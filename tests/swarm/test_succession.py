@@ -96,7 +96,7 @@ def test_a_kill_leaves_one_successor_every_file_and_no_lease(volery, model, kill
 def test_a_stale_packet_is_refused_and_nothing_stays_verified(
     volery, model, kill_after, meddle, problem
 ):
-    kill_after("packet stored")
+    kill_after("acceptance on disk")
     [stale] = packets(volery)
     meddle(volery.workspace)
     resumed = volery("resume", "a")

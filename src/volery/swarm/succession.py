@@ -49,6 +49,7 @@ class Succession:
         if problem := self._objection(data, checkout, successor):
             # The work stands, so it goes on under a packet that tells the truth about it.
             self._swarm.notice(f"{run.child.run_id}: {handoff.packet} was refused, as {problem}.")
+            self._acceptance_path().unlink(missing_ok=True)  # from just before a crash
             handoff.refusals = [*handoff.refusals, problem]
             data = await self._write(packets.doubted(self._intent(), problem), checkout)
         await self._accept(data, successor, target)
@@ -122,7 +123,7 @@ class Succession:
         run, handoff, path = self._run, self._handoff, Path(self._handoff.packet or "")
         acceptor = self._party(successor, target)
         acceptance = Acceptance(path.name, packets.sha256(data), packets.timestamp(), acceptor)
-        await _save(path.with_suffix(".accepted.json"), msgspec.json.encode(acceptance) + b"\n")
+        await _save(self._acceptance_path(), msgspec.json.encode(acceptance) + b"\n")
         packet = msgspec.json.decode(data, type=Packet)
         handoff.accepted_by = acceptor.agent
         self._attempts.save()
@@ -132,6 +133,9 @@ class Succession:
         route = (self._source.name, target.name, str(path))
         self._swarm.emit(HandedOff(run.child.run_id, successor.number, handoff.reason, *route))
         run.role.accepted(successor, packet)
+
+    def _acceptance_path(self) -> Path:
+        return Path(self._handoff.packet or "").with_suffix(".accepted.json")
 
     def _name(self, attempt: Attempt) -> str:
         return f"{self._run.child.run_id}#{attempt.number}"
