@@ -81,3 +81,25 @@ def test_doctor_names_a_bad_key(volery, model):
     model.respond = lambda _: Fail(401, "Incorrect API key")
     assert "Incorrect API key" in finding()["detail"]
     assert volery("doctor").code == 1
+
+
+def test_prune_deletes_nothing_if_an_id_is_misspelt(volery):
+    volery.run(TWO, "--id", "a")
+    assert volery("prune", "a", "nope").code == 2
+    assert volery("prune", "a", "a", "--json").json == ["a"]
+
+
+def test_columns_line_up_under_wide_characters(volery):
+    volery.run(TWO.replace('"a"', '"日本語"'), "--id", "a")
+    assert volery("show", "a").out.splitlines()[3:6] == [
+        "CHILD  STATUS  PHASE  LABEL   RESULT",
+        "a.1    done           日本語  日本語",
+        "a.2    done           b       b",
+    ]
+    assert [row["result"] for row in volery("export", "a", "--json").json] == ["日本語", "b"]
+
+
+def test_check_answers_in_json(volery):
+    assert volery("check", volery.write("a.js", TWO), "--json").json["ok"]
+    bad = volery("check", volery.write("a.js", "\nlet let"), "--json")
+    assert (bad.code, bad.json["ok"]) == (1, False) and "a.js:2" in bad.json["error"]

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 
 from rich.console import Console
@@ -25,6 +25,7 @@ _DOTS = {
 }
 _TITLE_WIDTH = 16
 _MOST_PHASES = 10
+_TERMINAL_MAY_BE_GONE = suppress(OSError)
 
 
 class Dots(Lines):
@@ -48,10 +49,12 @@ class Dots(Lines):
         return super().line_for(event)
 
     def write(self, line: str) -> None:
-        self._console.print(Text(plain(line)), soft_wrap=True)
+        with _TERMINAL_MAY_BE_GONE:
+            self._console.print(Text(plain(line)), soft_wrap=True)
 
     def frame(self) -> None:
-        self._live.update(self._picture(), refresh=True)
+        with _TERMINAL_MAY_BE_GONE:
+            self._live.update(self._picture(), refresh=True)
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
@@ -62,14 +65,15 @@ class Dots(Lines):
             self._live.start()
 
     def close(self) -> None:
-        self._live.stop()
-        if rows := self._rows():
-            self._console.print(Text("\n").join(rows))
+        with _TERMINAL_MAY_BE_GONE:
+            self._live.stop()
+            if rows := self._rows():
+                self._console.print(Text("\n").join(rows))
 
     def _picture(self) -> Text:
         narration = [Text(one_line(self.board.narration), "italic")] * bool(self.board.narration)
         meter = Text(f"{self.standing()} · {self.clock()}", "bold")
-        return Text("\n").join([*self._rows(), *narration, meter])
+        return Text("\n").join([*self._rows(), *map(Text, self.downloads()), *narration, meter])
 
     def _rows(self) -> list[Text]:
         room = max(10, self._console.width - _TITLE_WIDTH - 17)

@@ -2,8 +2,11 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,10 +22,10 @@ def words(text: str) -> tuple[str, ...]:
 
 
 def dollars(text: str) -> float:
-    amount = float(text.removeprefix("$"))
-    if not 0 < amount < math.inf:
-        raise ValueError(f"{text} is not an amount above 0.")
-    return amount
+    with suppress(ValueError):
+        if 0 < (amount := float(text.removeprefix("$"))) < math.inf:
+            return amount
+    raise ValueError(f"{text} is not an amount above 0, such as 2.50.")
 
 
 def duration(text: str) -> float:
@@ -32,6 +35,16 @@ def duration(text: str) -> float:
     if found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([smhd])", text.lower()):
         return float(found[1]) * _SECONDS_IN[found[2]]
     raise ValueError(f"{text} is not a duration such as 90s, 30m, 12h or 7d.")
+
+
+def text_or_input(text: str) -> str:
+    """`-` stands for standard input."""
+    if text != "-":
+        return text
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig") if sys.stdin else ""
+    except UnicodeDecodeError:
+        raise ValueError("standard input is not UTF-8 text.") from None
 
 
 id_option = click.option("--id", "swarm_id", metavar="ID", help="Name the swarm.")
@@ -61,6 +74,7 @@ def grant_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**flags: Any) -> None:
+        _check_current_folder()
         flags["allow"] = flags["allow"] or None
         granted = {name: flags.pop(name) for name in Grant.__struct_fields__ if name in flags}
         command(grant=Grant(**granted), **flags)
@@ -69,3 +83,12 @@ def grant_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_GRANT_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def _check_current_folder() -> None:
+    try:
+        str(Path.cwd()).encode()
+    except FileNotFoundError:
+        raise click.UsageError("The current folder no longer exists.") from None
+    except UnicodeEncodeError:
+        raise click.UsageError("The path of the current folder is not UTF-8 text.") from None

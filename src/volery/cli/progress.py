@@ -11,6 +11,8 @@ from volery.records import events
 from volery.records.children import Status
 from volery.swarm.board import Board
 
+_BAR_WIDTH = 12
+
 
 def tally(counts: Mapping[Status, int], waiting: int = 0) -> str:
     counts = {**counts, Status.QUEUED: counts.get(Status.QUEUED, 0) + waiting}
@@ -27,12 +29,15 @@ class Lines:
         self.board = Board()
         self._began = time.monotonic()
         self._last_tally = ""
+        self._downloads: dict[str, events.Downloading] = {}
         for event in past:
             self.board.apply(event)
 
     def hear(self, event: events.Event) -> None:
         self.board.apply(event)
-        if line := self.line_for(event):
+        if isinstance(event, events.Downloading):
+            self._downloads[event.model] = event
+        elif line := self.line_for(event):
             self.write(line)
 
     def line_for(self, event: events.Event) -> str | None:
@@ -52,10 +57,19 @@ class Lines:
         board = self.board
         return f"{tally(board.counts, board.waiting)} · {spending(board.usage)}"
 
+    def downloads(self) -> Iterator[str]:
+        for event in self._downloads.values():
+            if event.done < event.total:
+                bar = ("█" * (_BAR_WIDTH * event.done // event.total)).ljust(_BAR_WIDTH, "░")
+                megabytes = f"{event.done / 1e6:,.0f}/{event.total / 1e6:,.0f} MB"
+                yield f"Downloading {one_line(event.model)} {bar} {megabytes}"
+
     def clock(self) -> str:
         return elapsed(time.monotonic() - self._began)
 
     def frame(self) -> None:
+        for line in self.downloads():
+            say(line)
         if (standing := self.standing()) != self._last_tally:
             self._last_tally = standing
             say(f"{standing} · {self.clock()}")

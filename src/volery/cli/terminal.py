@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from volery.records.base import Json
+from volery.records.errors import VoleryError
 from volery.records.messages import Usage
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -30,8 +31,13 @@ def say(text: str) -> None:
 def print_text(text: str) -> None:
     """A pipe gets the exact text."""
     shown = plain(text) if sys.stdout.isatty() else text
-    sys.stdout.buffer.write(shown.encode(errors="replace") + b"\n" * (not text.endswith("\n")))
-    sys.stdout.flush()
+    try:
+        sys.stdout.buffer.write(shown.encode(errors="replace") + b"\n" * (not text.endswith("\n")))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        pass  # its reader has seen enough, as `head` does
+    except OSError as error:
+        raise VoleryError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
 def print_json(value: Json) -> None:
@@ -43,8 +49,10 @@ def print_value(value: Json) -> None:
 
 
 def print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    from rich.cells import cell_len, set_cell_size
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows)
     print_text("\n".join(lines))
 
 

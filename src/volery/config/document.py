@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import pyjson5
 
@@ -14,7 +15,7 @@ _TOKEN = re.compile(
     (?P<comment> //[^\r\n\u2028\u2029]* | /\*.*?(?:\*/|\Z) )
     | "(?:[^"\\]|\\.)*+"? | '(?:[^'\\]|\\.)*+'?
     | [][{}:,]
-    | (?P<word> [^][{}:,"'/\s\ufeff]+ ) (?P<colon> (?=\s*:) )?
+    | [^][{}:,"'/\s\ufeff]+
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -45,7 +46,7 @@ class Span:
 def read_document(text: str, origin: str) -> tuple[Json, Span | None]:
     """The value and its layout. A text with only comments is `{}`, and has no layout."""
     tokens = [token for token in _TOKEN.finditer(text) if not token["comment"]]
-    clean = _TOKEN.sub(_lower_literal, text) + ("" if tokens else "\n{}")
+    clean = _lower_literals(text, tokens) if tokens else text + "\n{}"
     try:
         value = pyjson5.decode(clean, _MAX_DEPTH)
     except pyjson5.Json5DecoderException as error:
@@ -60,9 +61,13 @@ def read_document(text: str, origin: str) -> tuple[Json, Span | None]:
     return value, _outline(next(rest), rest, origin)
 
 
-def _lower_literal(token: re.Match[str]) -> str:
-    is_literal = token["colon"] is None and token[0].lower() in ("true", "false", "null")
-    return token[0].lower() if is_literal else token[0]
+def _lower_literals(text: str, tokens: list[re.Match[str]]) -> str:
+    """`True` as a value means true, but as a key it stays as it is."""
+    letters = list(text)
+    for token, following in pairwise(tokens):
+        if token[0].lower() in ("true", "false", "null") and following[0] != ":":
+            letters[token.start() : token.end()] = token[0].lower()
+    return "".join(letters)
 
 
 def _outline(first: re.Match[str], rest: Iterator[re.Match[str]], origin: str) -> Span:

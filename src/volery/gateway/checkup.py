@@ -1,5 +1,6 @@
 """Finds what would trip a swarm up, before one is begun."""
 
+import os
 import shutil
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -26,7 +27,9 @@ async def examine(gateway: Gateway, grant: Grant) -> AsyncIterator[Finding]:
     async with gateway.rehearse(grant) as services:
         path = settings_path(Path(grant.config) if grant.config else None, gateway.environ)
         yield Finding("settings", True, str(path) if path.exists() else f"none at {path}")
-        yield Finding("state", True, str(gateway.home.path))
+        is_writable = os.access(gateway.home.swarms, os.W_OK)
+        remedy = "" if is_writable else " cannot be written. Set VOLERY_HOME."
+        yield Finding("state", is_writable, f"{gateway.home.path}{remedy}")
         for named in dict.fromkeys(agent.model for agent in services.roster):
             yield await _try_model(services, named)
         for name in services.settings.mcp_servers:

@@ -1,11 +1,9 @@
-import sys
-
 import click
 
 from volery.cli.closing import conclude
 from volery.cli.foreground import drive
 from volery.cli.launch import with_gateway
-from volery.cli.options import grant_options, id_option, json_option
+from volery.cli.options import grant_options, id_option, json_option, text_or_input
 from volery.cli.terminal import one_line, say
 from volery.gateway.gateway import Gateway, new_header
 from volery.records.errors import UsageError
@@ -13,7 +11,7 @@ from volery.records.swarms import Grant, SwarmKind
 
 
 @click.command("ask")
-@click.argument("prompt")
+@click.argument("prompt", type=text_or_input)
 @click.option("--continue", "earlier", metavar="ID", help="Follow up on an earlier ask.")
 @id_option
 @grant_options
@@ -28,7 +26,6 @@ async def command(
     as_json: bool,
 ) -> int:
     """Run a parent agent, which writes its own scripts. A PROMPT of - is read from the input."""
-    prompt = sys.stdin.read() if prompt == "-" else prompt
     if not prompt.strip():
         raise UsageError("The prompt is empty.")
     if earlier:

@@ -1,31 +1,43 @@
-import sys
+import io
 from pathlib import Path
-from typing import Literal
 
 import click
 
 from volery.cli.launch import with_gateway
+from volery.cli.options import json_option
 from volery.cli.tables import write_rows, write_value
+from volery.cli.terminal import print_json, print_text
 from volery.gateway.gateway import Gateway
-from volery.records.base import Json
+from volery.records.base import Json, to_json
 from volery.records.children import Child, Task
+from volery.records.errors import UsageError
 
 
 @click.command("export")
 @click.argument("swarm_id", metavar="ID")
-@click.option("--format", type=click.Choice(["jsonl", "csv"], False), default="jsonl")
+@click.option("--format", type=click.Choice(["jsonl", "json", "csv"], False))
 @click.option("--out", type=Path, metavar="FILE", help="Write to .json, .jsonl or .csv instead.")
+@json_option
 @with_gateway
 async def command(
-    gateway: Gateway, swarm_id: str, format: Literal["jsonl", "csv"], out: Path | None
+    gateway: Gateway, swarm_id: str, format: str | None, out: Path | None, as_json: bool
 ) -> None:
     """Write a row for each child, also of a swarm that is paused or still running."""
+    format = format or ("json" if as_json else None)
+    if out and format and out.suffix.lower() != f".{format}":
+        raise UsageError(f"The ending of --out sets its format, and {out} is no .{format} file.")
     with gateway.archive.open(swarm_id) as reader:
         rows = (_row(child, reader.task(child.number)) for child in reader.children())
         if out:
             write_value(list(rows), out.expanduser())
+        elif format == "json":
+            print_json(list(rows))
+        elif format == "csv":
+            write_rows(rows, table := io.StringIO(), "csv")
+            print_text(table.getvalue())
         else:
-            write_rows(rows, sys.stdout, format)
+            for row in rows:
+                print_text(to_json(row))
 
 
 def _row(child: Child, task: Task) -> dict[str, Json]:

@@ -17,14 +17,18 @@ async def command(
 ) -> None:
     """Delete old finished swarms, or those that are named. Unfinished work always stays."""
     archive, deleted = gateway.archive, []
+    for swarm_id in swarm_ids:
+        archive.require(swarm_id)  # so that a misspelt id deletes nothing
     borrowers = archive.borrowers()
-    for swarm_id in swarm_ids or archive.finished_before(older_than):
+    for swarm_id in dict.fromkeys(swarm_ids) or archive.finished_before(older_than):
         if swarm_id in borrowers:
             say(f"Kept {swarm_id}: the unfinished swarm {borrowers[swarm_id]} reuses its results.")
         elif reason := archive.reason_to_keep(swarm_id):
             say(f"Kept {swarm_id}: {reason}")
         elif dry_run or await archive.delete(swarm_id):
             deleted.append(swarm_id)
+        else:
+            say(f"Kept {swarm_id}: another process is using it.")
     if as_json:
         print_json(deleted)
     say(f"{'Would delete' if dry_run else 'Deleted'}: {', '.join(deleted) or 'nothing'}")

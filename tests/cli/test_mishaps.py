@@ -1,0 +1,88 @@
+"""Odd arguments, streams and folders. `finish` fails any run that prints a traceback."""
+
+import json
+import os
+import pty
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.model_server import Stall
+from tests.support.volery import PROGRAM, wait_for
+
+ONE = 'return await agents.run("héllo")'
+LATIN_1 = os.fsdecode(b"caf\xe9")
+
+
+def shell(volery, line):
+    return volery.spawn("sh", "-c", line, PROGRAM).finish()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["ask", LATIN_1], "not UTF-8"),
+        (["run", "a.js", "--out", f"{LATIN_1}.json"], "not UTF-8"),
+        (["run", "a.js", "--workspace", "~nobody-at-all/x"], "no such home"),
+        (["run", "a.js", "--workspace", "x" * 5000], "too long"),
+        (["run", "a.js", "--max-cost", "abc"], "not an amount"),
+        (["export", "a", "--format", "csv", "--out", "a.json"], "no .csv file"),
+    ],
+)
+def test_an_odd_argument_is_named(volery, arguments, cause):
+    volery.write("a.js", ONE)
+    done = volery(*arguments)
+    assert done.code and cause in done.err
+    assert not list(volery.home.glob("swarms/*"))
+
+
+def test_a_prompt_on_the_input_is_utf_8(volery, model):
+    assert "not UTF-8" in shell(volery, r"""printf 'caf\351' | "$0" ask -""").err
+    assert "empty" in shell(volery, '"$0" ask - <&-').err
+    assert shell(volery, r"""printf '\357\273\277hi' | "$0" ask -""").out == "hi\n"
+
+
+def test_closed_streams_harm_no_swarm(volery):
+    volery.write("a.js", ONE)
+    assert shell(volery, '"$0" run a.js --id a <&- >&- 2>&-').code == 0
+    assert volery.summary("a")["value"] == "héllo"
+
+
+def test_a_reader_that_leaves_changes_nothing(volery):
+    reader, writer = os.pipe()
+    os.close(reader)
+    volery.write("a.js", ONE)
+    flags = ["--id", "a", "--json", "--out", "o.json"]
+    assert volery("run", "a.js", *flags, stdout=writer, stderr=writer).code == 0
+    exported = volery("export", "a", stdout=writer)
+    os.close(writer)
+    assert (exported.code, exported.err) == (0, "")
+    assert json.loads((volery.workspace / "o.json").read_text()) == "héllo"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs Linux")
+def test_an_output_with_no_room_is_an_error(volery):
+    volery.run(ONE, "--id", "a")
+    for command in ("resume", "export"):
+        done = shell(volery, f'"$0" {command} a >/dev/full')
+        assert done.code == 1 and "No space left" in done.err
+
+
+def test_a_deleted_current_folder_is_named_and_hinders_no_stop(volery):
+    volery.run(f"await agents.run('a'); {ONE}", "--id", "a", "--max-total", "1")
+    gone = "mkdir gone && cd gone && rmdir ../gone &&"
+    assert "no longer exists" in shell(volery, f'{gone} "$0" resume a').err
+    assert shell(volery, f'{gone} "$0" stop a').code == 0
+
+
+def test_a_closed_terminal_pauses(volery, model):
+    model.respond = lambda _: Stall()
+    ours, theirs = pty.openpty()
+    env = volery.env | {"TERM": "xterm"}
+    process = volery.start("run", volery.write("a.js", ONE), stderr=theirs, env=env)
+    os.close(theirs)
+    wait_for(lambda: model.requests)
+    os.close(ours)
+    process.send_signal(signal.SIGHUP)
+    assert process.finish().code == 3
