@@ -1,11 +1,13 @@
 import asyncio
 import itertools
+import os
 import sys
 
 import pytest
 
 from tests.support.programs import require
 from tests.support.repository import git, make_repository, put
+from volery.host.confined_git import ConfinedGit
 from volery.host.processes import Supervisor
 from volery.host.worktrees import WorktreeResult, open_worktree
 from volery.records.errors import UsageError
@@ -174,3 +176,17 @@ async def test_the_folder_stays_if_git_cannot_commit(opened):
     git(tree.path / "nested", "init", "-q")
     assert str(tree.path) in (await tree.finish("Fix")).problem
     assert (tree.path / "nested/n").exists()
+
+
+async def test_a_commit_that_is_cut_short_can_be_made_again(repo, opened, monkeypatch):
+    worktree = await opened()
+    put(worktree.path / "new", "x")
+    os.utime(worktree.path / "new", (1, 1))  # old enough for git to trust its index
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(ConfinedGit, "publish", None)
+        await worktree.commit("First")
+
+    result = await worktree.commit("Again")
+
+    assert git(repo, "show", f"{result.head}:new") == "x"
+    assert git(worktree.path, "status", "--short") == ""

@@ -5,9 +5,12 @@ import pytest
 
 from tests.support.accounts import declare, payer
 from tests.support.clis import environment, log_in
+from tests.support.model_server import until
 from tests.support.plans import Cast, replies, view, write
 from tests.support.programs import require
 from tests.support.volery import PROGRAM
+
+LANES = ("T1", "T2", "T3")
 
 
 def asker(scene):
@@ -31,6 +34,13 @@ def cast(volery, model):
 
 
 def test_the_drill_passes_with_native_claude_code_and_codex_lanes(volery, model, cast):
+    async def side_by_side(request):
+        """So that each lane starts while the others hold their accounts."""
+        reply = await cast(request)
+        await until(lambda: all(map(cast.heard, LANES)))
+        return reply
+
+    model.respond = side_by_side
     declare(volery, model, first="one", second="two")
     volery.env |= environment()
     logins = {
@@ -43,7 +53,7 @@ def test_the_drill_passes_with_native_claude_code_and_codex_lanes(volery, model,
 
     assert done.code == 0, done.err + done.out
     assert len(done.json["shown"]) == 6
-    lanes = {payer(scene.request) for scene in cast.scenes if scene.role.startswith("T")}
+    lanes = {payer(scene.request) for scene in cast.scenes if scene.role in LANES}
     assert lanes >= {"second", "cc", "cx"}
     evidence, shown = Path(done.json["evidence"]), view(volery)
     assert shown["lead"]["epoch"] == 2

@@ -1,3 +1,4 @@
+from volery.plans import acts
 from volery.plans import journal as j
 from volery.plans.branches import Change
 from volery.plans.contract import Contract, PlanTask, Terms
@@ -11,7 +12,7 @@ def test_the_guards_are_the_gates_of_what_the_examined_tree_holds():
     state = State()
     apply(state, j.Contracted(Contract(title="", terms=(Terms(repo="r"),), tasks=tasks), {}))
     for task in "ABC":
-        apply(state, j.Acted(j.LEAD, 1, j.Merge(task)))
+        apply(state, j.Acted(j.LEAD, 1, acts.Merge(task)))
         apply(state, j.Landing(task, task.lower()))
     for task in "AB":
         apply(state, j.Merged(task, task.lower()))

@@ -13,11 +13,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from volery.plans import agenda, briefs, rules, workshop
+from volery.plans import acts, agenda, briefs, rules, workshop
 from volery.plans import journal as j
-from volery.plans.acts import Acts
 from volery.plans.agenda import Do
 from volery.plans.contract import Contract, PlanTask, Terms
+from volery.plans.door import Door
 from volery.plans.gates import Unmet
 from volery.plans.journal import LEAD
 from volery.plans.rules import Caller
@@ -250,8 +250,10 @@ class World:
                 self.act(Caller(turn, member().attempt), self.any_act())
             await pause()
         if member() and not self.happens(0.2):
-            duties = [j.Reply(id, "Yes.") for id, ask in self.state.asks.items() if ask.to == who]
-            duties += map(j.Merge, self.state.at(Stage.READY) * (who == LEAD))
+            duties = [
+                acts.Reply(id, "Yes.") for id, ask in self.state.asks.items() if ask.to == who
+            ]
+            duties += map(acts.Merge, self.state.at(Stage.READY) * (who == LEAD))
             for act in duties:
                 self.act(Caller(turn, member().attempt), act)
         await pause()
@@ -263,10 +265,14 @@ class World:
         task, to = pick([*self.state.tasks]), pick([LEAD, *self.state.tasks])
         return pick(
             [
-                *(j.Merge(task), j.Merge(task), j.Rework(task, "Again."), j.Tag("v1")),
-                *(j.Ask(to, "May I?"), j.Ask(to, "May I?", "I may."), j.Notify(to, "Approved!")),
-                j.Reply(f"A{self.rng.randint(1, 3)}", "Approved!"),
-                j.Escalate("C3", "Which?", pick(["", task])),
+                *(acts.Merge(task), acts.Merge(task), acts.Rework(task, "Again."), acts.Tag("v1")),
+                *(
+                    acts.Ask(to, "May I?"),
+                    acts.Ask(to, "May I?", "I may."),
+                    acts.Notify(to, "Approved!"),
+                ),
+                acts.Reply(f"A{self.rng.randint(1, 3)}", "Approved!"),
+                acts.Escalate("C3", "Which?", pick(["", task])),
             ]
         )
 
@@ -274,7 +280,7 @@ class World:
         self.durable = len(self.journal)  # nothing leaves before it is committed
         self.caller = caller
         with suppress(ToolError):
-            Acts(self, None)._admit(caller, act, self.fresh())
+            Door(self, None)._admit(caller, act, self.fresh())
 
     # What must never happen, judged from the journal and the branches, and not from the state
 
@@ -292,8 +298,8 @@ class World:
         match entry:
             case j.Acted(who=who) if who != j.VOLERY:
                 assert self.caller == self.holder(who), f"two acted as {who}"
-                assert who == LEAD or not isinstance(entry.act, j.Merge | j.Rework)
-                assert not isinstance(entry.act, j.Tag), "that was never granted"
+                assert who == LEAD or not isinstance(entry.act, acts.Merge | acts.Rework)
+                assert not isinstance(entry.act, acts.Tag), "that was never granted"
             case j.Launched() | j.Woken():
                 assert self.holder(entry.who) is None, f"two executors of {entry.who}"
                 self.callers += [Caller(entry.run_id, 1)] if isinstance(entry, j.Woken) else []
@@ -315,7 +321,7 @@ class World:
             e for e in enumerate(stored) if isinstance(e[1], j.Judged) and e[1].task == task
         ][-1]
         assert (judged.verdict.head, judged.verdict.failure) == (head, None), "an unreviewed merge"
-        assert any(isinstance(e, j.Acted) and e.act == j.Merge(task) for e in stored[at:])
+        assert any(isinstance(e, j.Acted) and e.act == acts.Merge(task) for e in stored[at:])
 
 
 def simulate(schedules):

@@ -1,15 +1,16 @@
 """Reading, beginning and steering a plan, whichever process owns it."""
 
+import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
 
 import msgspec
 from msgspec.structs import replace
 
+from volery.config.agents import Roster
 from volery.config.loading import load_settings, settings_path
 from volery.gateway.accounts import open_pool
 from volery.gateway.archive import Archive
@@ -22,20 +23,22 @@ from volery.plans import drill
 from volery.plans.branches import base_of, branch_of
 from volery.plans.briefs import instructions
 from volery.plans.checking import Finding, check
-from volery.plans.conductor import Conductor
 from volery.plans.contract import Contract
 from volery.plans.crew import READING
-from volery.plans.journal import AnyAct, entries_of
+from volery.plans.journal import entries_of
 from volery.plans.logbook import evidence_of
 from volery.plans.outside import OutsideLead
 from volery.plans.reading import read_plan
+from volery.plans.requests import serve_request as serve_request
 from volery.plans.view import PlanView, read_view
-from volery.records.base import Json, Record
+from volery.records.base import Json
 from volery.records.children import Kind, Task
-from volery.records.errors import OwnedError, ToolError, UsageError
+from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant, Header, SwarmKind
 from volery.tools.policy import check_grants
 from volery.tools.protocol import ToolContext
+
+MAX_ANSWER = 100_000
 
 
 def load_contract(
@@ -45,6 +48,8 @@ def load_contract(
     with open_pool(settings, gateway.environ, gateway.home, grant.pool) as pool:
         named = tuple(account.name for account in pool.accounts) if grant.pool else None
     check_grants(grant.allow or (), settings.mcp_servers)
+    if not Roster(settings, grant).main.swarm.enabled:
+        raise UsageError("A plan is a swarm, and tools.swarm.enabled is false in the settings.")
     return read_plan(path.expanduser(), replace(grant, pool=named), settings.accounts, before)
 
 
@@ -136,6 +141,8 @@ def unfinished(archive: Archive, plan: str) -> PlanView:
 async def answer(gateway: Gateway, plan: str, escalation: str | None, text: str) -> bool:
     """Stores the operator's answer. False if the plan has no owner, and so is still to resume."""
     view = unfinished(gateway.archive, plan)
+    if not text.strip() or len(text) > MAX_ANSWER or re.search("[\ud800-\udfff]", text):
+        raise UsageError(f"An answer is UTF-8 text of 1 to {MAX_ANSWER:,} characters.")
     while await request(gateway, view.id, op="answer", escalation=escalation, text=text) is None:
         with suppress(OwnedError):  # then it has just found an owner
             async with gateway.reopen(view.id, to_stop=True) as owned:
@@ -159,47 +166,6 @@ def _git(gateway: Gateway, folder: Path) -> Git:
     return Git(Supervisor(gateway.home.path / "processes.lock"), folder)
 
 
-# What another process may ask of a plan's owner.
-
-
-class Request(Record, tag=str.lower, tag_field="op"):
-    pass
-
-
-class Answer(Request):
-    escalation: str | None
-    text: str
-
-
-class Vacate(Request):
-    pass
-
-
-class Claim(Request):
-    pass
-
-
-class Perform(Request):
-    session: str
-    act: AnyAct
-
-
-class Wait(Request):
-    session: str
-    seconds: float
-
-
-class Describe(Request):
-    task: str
-
-
-class Leave(Request):
-    session: str
-
-
-AnyRequest: TypeAlias = Answer | Vacate | Claim | Perform | Wait | Describe | Leave
-
-
 async def request(gateway: Gateway, plan: str, **asked: Json) -> Json:
     """None if the plan has no owner. Raises UsageError for what the owner refuses."""
     folder = gateway.archive.require(plan)
@@ -211,28 +177,3 @@ async def request(gateway: Gateway, plan: str, **asked: Json) -> Json:
         case True:
             raise UsageError(f"{plan} is not a plan.")
     return None
-
-
-async def serve_request(plan: Conductor, sent: Json) -> Json:
-    outside = OutsideLead(plan)
-    value: Json = True
-    try:
-        match msgspec.convert(sent, AnyRequest):
-            case Answer(escalation, text):
-                plan.answer(escalation, text)
-            case Vacate():
-                outside.vacate()
-            case Claim():
-                value = outside.claim()
-            case Perform(session, act):
-                value = await outside.act(session, act)
-            case Wait(session, seconds):
-                value = await outside.wait(session, seconds)
-            case Describe(task):
-                value = plan.acts.status(task)
-            case Leave(session):
-                outside.leave(session)
-    except (UsageError, ToolError, msgspec.ValidationError) as error:
-        return {"error": str(error)}
-    await plan.swarm.store.latest.wait()
-    return {"value": value}

@@ -147,30 +147,37 @@ class Worktree:
     async def _commit(self, progress: _Progress, message: str) -> WorktreeResult:
         tip = await self._tip() or progress.start
         async with confined_git(self._git, self._metadata, self.folder, tip, self._index()) as git:
-            hooks = await git.hooks_of(progress.base)
-            await git("add", "--all")
-            tree = await git("write-tree")
-            shutil.copy2(git.file("index"), self._index())
-            if tree == await self._git("rev-parse", f"{tip}^{{tree}}"):
-                return WorktreeResult(self.branch, tip, tip != progress.start)
-            commit = ("commit", "--quiet", "--file=-")
-            message = message.replace("\0", "").strip() or "Keep a child's changes"
-            await git(*commit, input=message)
-            if hooks is None:
-                return WorktreeResult(self.branch, await self._publish(git, tip, self.branch), True)
+            result = await self._commit_in(git, progress, tip, message)
+            if not result.problem:  # only now does the repository have all that the index names
+                shutil.copy2(git.file("index"), self._index())
+            return result
 
-            # Put the work somewhere safe before a hook can touch it.
-            aside = f"{self.branch}-refused-{tree[:8]}"
-            saved = await self._publish(git, tip, aside)
-            try:
-                await git("reset", "--soft", tip)
-                await git(*commit, input=message, hooks=hooks)
-                head = await self._publish(git, tip, self.branch)
-            except UsageError as error:
-                problem = f"A hook refused the commit, so the work is on {aside}. {error}"
-                return WorktreeResult(aside, saved, True, problem)
-            await self._git.maybe("update-ref", "-d", f"refs/heads/{aside}", saved)
-            return WorktreeResult(self.branch, head, True)
+    async def _commit_in(
+        self, git: ConfinedGit, progress: _Progress, tip: str, message: str
+    ) -> WorktreeResult:
+        hooks = await git.hooks_of(progress.base)
+        await git("add", "--all")
+        tree = await git("write-tree")
+        if tree == await self._git("rev-parse", f"{tip}^{{tree}}"):
+            return WorktreeResult(self.branch, tip, tip != progress.start)
+        commit = ("commit", "--quiet", "--file=-")
+        message = message.replace("\0", "").strip() or "Keep a child's changes"
+        await git(*commit, input=message)
+        if hooks is None:
+            return WorktreeResult(self.branch, await self._publish(git, tip, self.branch), True)
+
+        # Put the work somewhere safe before a hook can touch it.
+        aside = f"{self.branch}-refused-{tree[:8]}"
+        saved = await self._publish(git, tip, aside)
+        try:
+            await git("reset", "--soft", tip)
+            await git(*commit, input=message, hooks=hooks)
+            head = await self._publish(git, tip, self.branch)
+        except UsageError as error:
+            problem = f"A hook refused the commit, so the work is on {aside}. {error}"
+            return WorktreeResult(aside, saved, True, problem)
+        await self._git.maybe("update-ref", "-d", f"refs/heads/{aside}", saved)
+        return WorktreeResult(self.branch, head, True)
 
     async def _publish(self, git: ConfinedGit, since: str, branch: str) -> str:
         async with repository_lock(self._metadata):

@@ -1,114 +1,140 @@
-"""The one door for every act of a lead or a lane: the fence, the rules, and then the journal."""
+"""What the lead and the lanes may do. Each act is a tool, which its docstring describes."""
 
-import asyncio
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from volery.plans import briefs, rules
-from volery.plans import journal as j
-from volery.plans.bench import variables
-from volery.plans.logbook import Logbook
-from volery.plans.publishing import Publisher
-from volery.plans.rules import Caller
-from volery.plans.workshop import Workshop
-from volery.records.errors import ToolError, UsageError
-from volery.tools.define import Arguments, Run, define
-from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
-from volery.tools.shell import Shell, shell
+from volery.tools.define import Arguments, shown
 
-_RECEIPTS: dict[type[j.Act], str] = {
-    j.Merge: "It will land if the gates hold on the merged tree, or else go back to its lane.",
-    j.Ask: "Sent. The reply comes as a message after your turn.",
-    j.Escalate: "Sent to the operator. End your turn: the answer comes as a message.",
+CLASSES = {
+    "C1": "authority",
+    "C2": "consent",
+    "C3": "ambiguity",
+    "C4": "quality",
+    "C5": "damage",
+    "C6": "terms",
+    "C7": "capacity",
 }
+MAX_MESSAGE = 4_000
+Text: TypeAlias = Annotated[
+    str, msgspec.Meta(min_length=1, max_length=MAX_MESSAGE), shown(type="string")
+]
 
 
-class Status(Arguments):
+class Act(Arguments, tag=str.lower, tag_field="act"):
+    pass
+
+
+class Merge(Act):
+    """Merge a task that is done. It lands only if the gates hold on the merged tree."""
+
+    task: str
+
+
+class Rework(Act):
+    """Send a task that is done, or out of tries, back to its lane with your guidance."""
+
+    task: str
+    guidance: Text
+
+
+class Ask(Act):
+    """Ask `lead`, or the lane of a task. Then end your turn: the reply comes as a message.
+
+    Across repositories, give your `assumption` and go on without waiting.
+    """
+
+    to: str
+    text: Text
+    assumption: Annotated[str, msgspec.Meta(max_length=MAX_MESSAGE), shown(type="string")] = ""
+
+
+class Reply(Act):
+    """Answer an ask, by its id."""
+
+    ask: str
+    text: Text
+
+
+class Notify(Act):
+    """Tell `lead`, or the lane of a task, something that needs no answer."""
+
+    to: str
+    text: Text
+
+
+class Decide(Act):
+    """Record how you settled something that is not critical."""
+
+    options: Annotated[
+        list[Text], msgspec.Meta(max_length=10), shown(items={"type": "string"}, type="array")
+    ]
+    choice: Text
+    reason: Text
+    undo: Text
+
+
+class Escalate(Act):
+    """Ask the operator one precise question, only if it is critical. It parks `task`.
+
+    C1: an act outside the grant. C2: a permission, login or payment. C3: different outcomes fit,
+    and nothing recorded decides. C4: a gate passes only if weakened. C5: unexplained loss or
+    corruption. C6: legal, licence or privacy. C7: no capacity.
+    """
+
+    kind: Annotated[
+        Literal["C1", "C2", "C3", "C4", "C5", "C6", "C7"], shown(type="string", enum=[*CLASSES])
+    ] = msgspec.field(name="class")
+    question: Text
     task: str = ""
 
 
-class Acts:
-    def __init__(self, book: Logbook, workshop: Workshop) -> None:
-        self._book, self._state, self._workshop = book, book.state, workshop
-        self._publishing = asyncio.Lock()
+class Outline(Act):
+    """Write down your own short plan. Whoever takes over from you reads it first."""
 
-    async def take(self, caller: Caller, act: j.AnyAct, call: str = "") -> str:
-        """Raises ToolError."""
-        if not isinstance(act, j.Push | j.Tag | j.Pr | j.Release):
-            self._admit(caller, act, call)
-            return _RECEIPTS.get(type(act), "Recorded.")
-        async with self._publishing:
-            if self._admit(caller, act, call):
-                return await self._publish(act, call)
-        if (output := self._state.calls[call]) is None:
-            raise ToolError("It was cut short, and may have taken effect.", "outcome_unknown")
-        return output
-
-    def status(self, task: str) -> str:
-        state = self._state
-        if task not in state.tasks:
-            return briefs.overview(state)
-        progress = state.tasks[task]
-        parts = (briefs.description(state, task), progress.outline, progress.failure)
-        return "\n\n".join(filter(None, (f"It is {progress.stage}.", *parts)))
-
-    def tools(self) -> list[Tool]:
-        async def act(act: j.AnyAct, context: ToolContext) -> ToolResult:
-            turn, attempt, _ = context.call_key.split("/", 2)
-            return ToolResult(await self.take(Caller(turn, int(attempt)), act, context.call_key))
-
-        async def status(asked: Status, _: ToolContext) -> ToolResult:
-            return ToolResult(self.status(asked.task))
-
-        shapes = dict.fromkeys((*rules.LEAD_ACTS, *rules.LANE_ACTS))
-        tools = [act_tool(shape, act) for shape in shapes]
-        about = "Show the plan, or one task in full."
-        tools.append(define("status", about, Effect.ORCHESTRATE, Status, status))
-        plain = self._book.swarm.services.tools["shell"].spec
-        lanes_shell = define(plain.name, plain.description, Effect.SHELL, Shell, self._shell)
-        return [*(replace(tool, for_leaves=True) for tool in tools), lanes_shell]
-
-    def _admit(self, caller: Caller, act: j.AnyAct, call: str) -> bool:
-        """False for a call that was taken before a crash."""
-        book, state = self._book, self._state
-        if call and call in state.calls:
-            return False
-        if (who := rules.address_of(state, caller)) is None:
-            book.record(j.Fenced(f"{caller.turn}/{caller.attempt}", act))
-            raise ToolError(f"You are superseded: the epoch is {state.epoch}. Step down.", "fenced")
-        if isinstance(act, j.Escalate) and who != j.LEAD:
-            act.task = act.task or who
-        rules.check_act(state, who, act)
-        book.record(j.Acted(who, state.epoch, act, call))
-        return True
-
-    async def _publish(self, act: j.Push | j.Tag | j.Pr | j.Release, call: str) -> str:
-        await self._book.swarm.store.latest.wait()
-        try:
-            branch = await self._workshop.branch(act.repo or self._state.contract.own.repo)
-            output = await Publisher(self._book, branch).publish(act)
-        except UsageError as error:
-            problem = self._book.redacted(str(error))
-            self._book.record(j.Observed(f"{j.name_of(act)} was not done. {problem}"))
-            raise ToolError(problem, "refused") from None
-        self._book.record(j.Published(act, call, output))
-        return output or "Done."
-
-    async def _shell(self, arguments: Shell, context: ToolContext) -> ToolResult:
-        """As the gates see things: with the plan's `env`, and without the operator's checkout."""
-        lanes = (id for id in self._state.tasks if self._book.folder_of(id) == context.workspace)
-        terms = self._state.contract.terms_of(next(lanes))
-        plain = self._book.swarm.services.settings.tools.shell
-        env, readable = variables(terms.env, context.workspace, plain), str(self._book.cache)
-        settings = msgspec.structs.replace(plain, env=env, readable=[*plain.readable, readable])
-        hidden = (*context.hidden, Path(terms.repo))
-        context = replace(context, hidden=hidden, network="network" in terms.allow)
-        return await shell(settings, arguments, context)
+    text: Text
 
 
-def act_tool(shape: type[j.Act], run: Run[Any]) -> Tool:
-    about = " ".join((shape.__doc__ or "").split())
-    return define(j.name_of(shape), about, Effect.ORCHESTRATE, shape, run)
+class Plant(Act):
+    """Name a defect that your tests must catch: `old` becomes `new` in a throwaway copy."""
+
+    path: str
+    old: Text
+    new: str
+
+
+class Successor(Act):
+    """Name the account on which the next lead starts."""
+
+    account: str
+
+
+class Publish(Act):
+    name: str = ""
+    repo: str = ""
+
+
+class Push(Publish):
+    """Push the plan's branch, and its tags, to the remote. name: the remote, if not origin."""
+
+
+class Tag(Publish):
+    """Tag the plan's branch as `name`."""
+
+
+class Pr(Publish):
+    """Open a pull request with the operator's command."""
+
+
+class Release(Publish):
+    """Release with the operator's command. name: the version."""
+
+
+Publication: TypeAlias = Push | Tag | Pr | Release
+AnyAct: TypeAlias = (
+    Merge | Rework | Ask | Reply | Notify | Decide | Escalate | Outline | Plant | Successor
+) | Publication
+
+
+def name_of(act: Act | type[Act]) -> str:
+    return str(act.__struct_config__.tag)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
+from volery.plans import acts
 from volery.plans import journal as j
 from volery.plans.journal import LEAD, VOLERY
 from volery.plans.state import OpenAsk, Stage, State
@@ -69,7 +70,7 @@ def _entries(state: State, now: float, width: int) -> Iterator[j.AnyEntry]:
     if lead and lead.is_outside and now >= state.reserved_until:
         yield j.Left(LEAD, "Its lease ran out.")
     for id, ask in state.asks.items():
-        if ask.to == LEAD and not lead:
+        if ask.to == LEAD and (not lead or state.awaits_operator(LEAD)):
             continue
         if ask.to == LEAD and ask.lapses >= 2:
             yield j.Left(LEAD, f"It let the ask {id} time out twice.")
@@ -123,8 +124,7 @@ def _standstill(state: State, now: float) -> Iterator[j.AnyEntry]:
 
 def _has_passed_over(state: State, who: str) -> bool:
     """It has heard what is before it, has ended its turn, and waits for nobody."""
-    has_escalated = any(e.by == who and not e.act.task for e in state.open_escalations)
-    return state.is_idle(who) and not state.awaits_reply(who) and not has_escalated
+    return state.is_idle(who) and not state.awaits_reply(who) and not state.awaits_operator(who)
 
 
 def _may_wake(state: State, task: str) -> bool:
@@ -143,5 +143,5 @@ def _deadline(state: State, ask: OpenAsk) -> float:
 
 
 def _escalation(state: State, task: str, why: str) -> j.Acted:
-    question = f"{task} {why}"[: j.MAX_MESSAGE - 100] + "\nHow should it go on?"
-    return j.Acted(VOLERY, state.epoch, j.Escalate("C4", question, task))
+    question = f"{task} {why}"[: acts.MAX_MESSAGE - 100] + "\nHow should it go on?"
+    return j.Acted(VOLERY, state.epoch, acts.Escalate("C4", question, task))

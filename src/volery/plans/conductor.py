@@ -7,10 +7,10 @@ from functools import partial
 
 from volery.plans import agenda
 from volery.plans import journal as j
-from volery.plans.acts import Acts
 from volery.plans.agenda import Do, Job
 from volery.plans.contract import Contract
 from volery.plans.crew import Crew
+from volery.plans.door import Door
 from volery.plans.journal import LEAD
 from volery.plans.logbook import Logbook
 from volery.plans.posts import post_of
@@ -29,10 +29,10 @@ class Conductor:
         self.swarm, self.book = swarm, Logbook(swarm)
         self.state = self.book.state
         self._crew, self._workshop = Crew(self.book), Workshop(self.book)
-        self.acts = Acts(self.book, self._workshop)
+        self.door = Door(self.book, self._workshop)
         self._running: dict[Job, asyncio.Task[None]] = {}
         swarm.services.role_of = partial(post_of, self.book)
-        swarm.services.tools |= {tool.spec.name: tool for tool in self.acts.tools()}
+        swarm.services.tools |= {tool.spec.name: tool for tool in self.door.tools()}
 
     def bind(self, contract: Contract, bases: dict[str, str]) -> None:
         """For the operator alone: to begin, or to amend."""
@@ -45,8 +45,6 @@ class Conductor:
         if id not in open_ids:
             hint = nearest(id, open_ids) or f" Open: {', '.join(open_ids) or 'none'}."
             raise UsageError((f"{id} is not open." if id else "Name the question.") + hint)
-        if not text.strip():
-            raise UsageError("The answer is empty.")
         self.book.record(j.Answered(id, text))
 
     async def conduct(self) -> str:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from volery.plans import briefs
 from volery.plans import journal as j
+from volery.plans.acts import name_of
 from volery.plans.branches import Change
 from volery.plans.contract import GRANTS, Contract
-from volery.plans.journal import LEAD, name_of
+from volery.plans.journal import LEAD
 from volery.plans.logbook import GROUP, Logbook
 from volery.plans.rules import LANE_ACTS, LEAD_ACTS
 from volery.plans.state import Stage

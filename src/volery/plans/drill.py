@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from volery.host.git import Git
-from volery.plans import briefs
+from volery.plans import acts, briefs
 from volery.plans import journal as j
 from volery.plans.conductor import Conductor
 from volery.plans.journal import LEAD
@@ -44,7 +44,7 @@ class Saboteur:
 
     def _hear(self, event: Event) -> None:
         match next(j.entries_of([(0, event)]), None), self._victims[:1]:
-            case j.Acted(who=who, act=j.Ask()), [victim] if who == victim == _LANE:
+            case j.Acted(who=who, act=acts.Ask()), [victim] if who == victim == _LANE:
                 self._cap(_LANE)
             case j.Succeeded(who=who) as entry, [victim] if who == victim:
                 del self._victims[0]
@@ -61,8 +61,8 @@ class Saboteur:
 
     async def _act_as(self, old_lead: Caller) -> None:
         with suppress(ToolError):
-            act = j.Decide([], "Go on as the lead", "It came back.", "Step down.")
-            await self._plan.acts.take(old_lead, act)
+            act = acts.Decide([], "Go on as the lead", "It came back.", "Step down.")
+            await self._plan.door.take(old_lead, act)
 
 
 def assess(entries: Sequence[j.AnyEntry]) -> dict[str, bool]:
@@ -73,9 +73,9 @@ def assess(entries: Sequence[j.AnyEntry]) -> dict[str, bool]:
         fits = (at for at in places if fields.items() <= asdict(entries[at]).items())
         return next(fits, len(entries))
 
-    acts = [entry for entry in entries if isinstance(entry, j.Acted)]
-    asks = [a for a in acts if isinstance(a.act, j.Ask) and LEAD not in (a.who, a.act.to)]
-    replies = [a for a in acts if isinstance(a.act, j.Reply) and a.who != LEAD]
+    taken = [entry for entry in entries if isinstance(entry, j.Acted)]
+    asks = [a for a in taken if isinstance(a.act, acts.Ask) and LEAD not in (a.who, a.act.to)]
+    replies = [a for a in taken if isinstance(a.act, acts.Reply) and a.who != LEAD]
     passes = [e.verdict for e in entries if isinstance(e, j.Judged) and not e.verdict.failure]
     is_proven = all(j.Proof.SEEN_TO_FAIL in verdict.gates.values() for verdict in passes)
     landed, end = first(j.Merged, task=_LANE), len(entries)

@@ -4,10 +4,11 @@ import shlex
 from dataclasses import dataclass
 
 from volery.plans import bar
+from volery.plans.acts import Plant
 from volery.plans.bench import Bench, tail
 from volery.plans.branches import Change
 from volery.plans.contract import Measure, Words
-from volery.plans.journal import Plant, Proof, Verdict
+from volery.plans.journal import Proof, Verdict
 from volery.plans.state import State
 from volery.records.errors import UsageError
 
@@ -37,7 +38,7 @@ def exam_for(state: State, task: str, change: Change) -> Exam:
     gates = tuple(dict.fromkeys((*own, *common)))
     # By commit, as the branch may have moved on since, or ahead of the journal.
     recent = (id for id, progress in state.tasks.items() if progress.commit in change.recent)
-    landed = (*tasks[task].after, *recent)
+    landed = (*(id for id in tasks[task].after if state.tasks[id].commit), *recent)
     theirs = (gate for id in landed if state.repo_of(id) == repo for gate in tasks[id].gates)
     guards = tuple(gate for gate in dict.fromkeys(theirs) if gate not in gates)
     trusted, defect = frozenset(state.seen_to_fail), state.tasks[task].defect

@@ -2,7 +2,8 @@
 
 from textwrap import indent
 
-from volery.plans.journal import Decide, Pr, Published, name_of
+from volery.plans.acts import Decide, Pr, name_of
+from volery.plans.journal import Published
 from volery.plans.state import Escalation, OpenAsk, State
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from volery.host.paths import SwarmFolder
+from volery.plans import acts
 from volery.plans import journal as j
 from volery.plans.state import State
 from volery.plans.telling import call_for_answer, told
@@ -40,7 +41,7 @@ class Logbook:
         entry.at = time.time()
         apply(state, entry)
         swarm.emit(Journaled(msgspec.Raw(msgspec.json.encode(entry))))
-        if isinstance(entry, j.Acted) and isinstance(entry.act, j.Escalate):
+        if isinstance(entry, j.Acted) and isinstance(entry.act, acts.Escalate):
             *_, escalation = state.escalations.values()
             swarm.emit(Escalated(escalation.id, call_for_answer(swarm.id, escalation)))
         elif not isinstance(entry, j.Contracted) and (words := told(state, entry)):

@@ -5,7 +5,7 @@ import secrets
 import time
 from contextlib import suppress
 
-from volery.plans import briefs, rules
+from volery.plans import acts, briefs, rules
 from volery.plans import journal as j
 from volery.plans.conductor import Conductor
 from volery.plans.crew import lead_tools
@@ -35,15 +35,15 @@ class OutsideLead:
         self._renew()
         self._book.record(j.Launched(LEAD, session, outside=True))
         tools = self._plan.swarm.services.tools
-        acts = (to_json(tools[name].spec) for name in lead_tools(self._state.contract))
+        specs = (to_json(tools[name].spec) for name in lead_tools(self._state.contract))
         guide = "You end your turn with plan_wait, and act with plan_act. The acts:"
-        brief = (briefs.instructions("lead"), guide, *acts, self._deliver(session))
+        brief = (briefs.instructions("lead"), guide, *specs, self._deliver(session))
         return session, self._state.epoch, "\n\n".join(brief)
 
-    async def act(self, session: str, act: j.AnyAct) -> str:
+    async def act(self, session: str, act: acts.AnyAct) -> str:
         if self._holds(session):
             self._renew()
-        return await self._plan.acts.take(Caller(session, 1), act)
+        return await self._plan.door.take(Caller(session, 1), act)
 
     async def wait(self, session: str, seconds: float) -> str:
         """Ends its turn, and begins the next when there is mail."""

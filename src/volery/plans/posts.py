@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from volery.accounts.picking import Wish
-from volery.plans import briefs
+from volery.plans import acts, briefs
 from volery.plans import journal as j
 from volery.plans.contract import Words
 from volery.plans.journal import LEAD, VOLERY
@@ -42,7 +42,7 @@ class _Post(Role):
 
     def stuck(self, reason: str, remedy: str | None = None) -> Paused:
         if not any(e.act.kind == "C7" for e in self._state.open_escalations):
-            self._book.record(j.Acted(VOLERY, self._state.epoch, j.Escalate("C7", reason)))
+            self._book.record(j.Acted(VOLERY, self._state.epoch, acts.Escalate("C7", reason)))
         return super().stuck(reason, remedy)
 
     @property

@@ -7,7 +7,7 @@ from pathlib import Path
 from volery.host.confinement import shell_command
 from volery.host.git import git_program
 from volery.host.worktrees import Worktree, open_worktree
-from volery.plans import journal as j
+from volery.plans import acts
 from volery.plans.bench import tail
 from volery.plans.branches import Branch
 from volery.plans.logbook import Logbook
@@ -22,25 +22,25 @@ class Publisher:
         self._repo = str(branch.git.folder)
         self._tip = book.state.tips[self._repo]
 
-    async def publish(self, act: j.Publish) -> str:
+    async def publish(self, act: acts.Publish) -> str:
         """Raises UsageError."""
         branch = self._branch
-        if (act.name or isinstance(act, j.Tag)) and not _NAME.fullmatch(act.name):
+        if (act.name or isinstance(act, acts.Tag)) and not _NAME.fullmatch(act.name):
             raise UsageError("A name has only letters, digits and . _ + / -")
         if await branch.git.commit_of(branch.ref) != self._tip:
             raise UsageError(f"{branch.name} has moved since its last review. Escalate C5.")
         remotes = (await branch.git("remote")).split()
         default = "origin" if "origin" in remotes else next(iter(remotes), "")
-        remote = act.name if isinstance(act, j.Push) and act.name else default
-        if isinstance(act, j.Push) and remote not in remotes:
+        remote = act.name if isinstance(act, acts.Push) and act.name else default
+        if isinstance(act, acts.Push) and remote not in remotes:
             raise UsageError(f"The remotes are: {', '.join(remotes) or 'none'}.")
         if remote:
             await self._check_remote(remote, act)
-        if isinstance(act, j.Push):
+        if isinstance(act, acts.Push):
             tags = (f"refs/tags/{name}" for name in self._tags())
             await self._git("push", "--no-follow-tags", remote, f"{self._tip}:{branch.ref}", *tags)
             return f"{branch.name} to {remote}"
-        if isinstance(act, j.Tag):
+        if isinstance(act, acts.Tag):
             await self._git(*branch.identity, "tag", "-a", "-m", act.name, act.name, self._tip)
             return act.name
         return await self._run_command(act)
@@ -49,7 +49,7 @@ class Publisher:
         supervisor, folder = self._services.context.supervisor, self._book.release_folder
         return await open_worktree(supervisor, Path(self._repo), folder, self._branch.name)
 
-    async def _check_remote(self, remote: str, act: j.Publish) -> None:
+    async def _check_remote(self, remote: str, act: acts.Publish) -> None:
         ref, tag = self._branch.ref, f"refs/tags/{act.name}"
         listing = await self._git("ls-remote", remote, ref, tag)
         theirs = {
@@ -57,17 +57,17 @@ class Publisher:
         }
         if ref in theirs and not await self._branch.holds(theirs[ref], self._tip):
             raise UsageError(f"{remote} has commits on {self._branch.name} that are not here.")
-        is_ours = isinstance(act, j.Release) and act.name in self._tags()
-        if tag in theirs and isinstance(act, j.Tag | j.Release) and not is_ours:
+        is_ours = isinstance(act, acts.Release) and act.name in self._tags()
+        if tag in theirs and isinstance(act, acts.Tag | acts.Release) and not is_ours:
             raise UsageError(f"{remote} already has the tag {act.name}.")
 
     def _tags(self) -> list[str]:
         state = self._book.state
-        tags = (done.act for done in state.published if isinstance(done.act, j.Tag))
+        tags = (done.act for done in state.published if isinstance(done.act, acts.Tag))
         return [tag.name for tag in tags if (tag.repo or state.contract.own.repo) == self._repo]
 
-    async def _run_command(self, act: j.Publish) -> str:
-        command = self._book.state.contract.commands[j.name_of(act)]
+    async def _run_command(self, act: acts.Publish) -> str:
+        command = self._book.state.contract.commands[acts.name_of(act)]
         worktree = await self.checkout()
         told = {"BRANCH": self._branch.name, "COMMIT": self._tip, "NAME": act.name}
         try:
@@ -91,4 +91,4 @@ class Publisher:
         )
         if done.returncode:
             raise UsageError(f"It failed with status {done.returncode}:\n{tail(done)}")
-        return self._book.redacted(done.stdout.strip()[-j.MAX_MESSAGE :])
+        return self._book.redacted(done.stdout.strip()[-acts.MAX_MESSAGE :])

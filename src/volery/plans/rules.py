@@ -2,8 +2,9 @@
 
 from typing import NamedTuple, TypeAlias
 
-from volery.plans import journal as j
-from volery.plans.journal import LEAD, name_of
+from volery.plans import acts
+from volery.plans.acts import name_of
+from volery.plans.journal import LEAD
 from volery.plans.state import Stage, State
 from volery.records.errors import ToolError
 from volery.records.suggest import nearest
@@ -12,10 +13,19 @@ MAX_OPEN_ASKS = 4
 MAX_REWORKS = 2
 MAX_MESSAGES = 100
 """For each session, so that two agents cannot keep each other awake for ever."""
-_Acts: TypeAlias = tuple[type[j.Act], ...]
-_SHARED = (j.Ask, j.Reply, j.Notify, j.Decide, j.Escalate)
-LANE_ACTS: _Acts = (*_SHARED, j.Outline, j.Plant)
-LEAD_ACTS: _Acts = (j.Merge, j.Rework, *_SHARED, j.Successor, j.Push, j.Tag, j.Pr, j.Release)
+_Acts: TypeAlias = tuple[type[acts.Act], ...]
+_SHARED = (acts.Ask, acts.Reply, acts.Notify, acts.Decide, acts.Escalate)
+LANE_ACTS: _Acts = (*_SHARED, acts.Outline, acts.Plant)
+LEAD_ACTS: _Acts = (
+    acts.Merge,
+    acts.Rework,
+    *_SHARED,
+    acts.Successor,
+    acts.Push,
+    acts.Tag,
+    acts.Pr,
+    acts.Release,
+)
 
 
 class Caller(NamedTuple):
@@ -41,44 +51,44 @@ def check_claim(state: State) -> None:
         )
 
 
-def check_act(state: State, who: str, act: j.AnyAct) -> None:
+def check_act(state: State, who: str, act: acts.AnyAct) -> None:
     """Raises ToolError."""
     if type(act) not in (LEAD_ACTS if who == LEAD else LANE_ACTS):
         raise _refusal(f"{'The lead' if who == LEAD else 'A lane'} cannot call {name_of(act)}.")
     match act:
-        case j.Merge(task=task):
+        case acts.Merge(task=task):
             _require(state, task, Stage.READY)
             if not state.may_merge(task):
                 raise _refusal("The operator did not allow merge.")
-        case j.Rework(task=task):
+        case acts.Rework(task=task):
             _require(state, task, Stage.READY, Stage.STUCK)
             if state.tasks[task].reworks >= MAX_REWORKS:
                 raise _refusal(f"{task} was sent back {MAX_REWORKS} times. Merge it, or escalate.")
-        case j.Ask() | j.Notify():
+        case acts.Ask() | acts.Notify():
             _check_message(state, who, act)
-        case j.Reply(ask=id) if id not in state.asks or state.asks[id].to != who:
+        case acts.Reply(ask=id) if id not in state.asks or state.asks[id].to != who:
             raise _refusal(f"No ask {id} is waiting for your reply.")
-        case j.Escalate(task=""):
-            if any(e.by == who and not e.act.task for e in state.open_escalations):
+        case acts.Escalate(task=""):
+            if state.awaits_operator(who):
                 raise _refusal("Your last question has yet to be answered. It is sent only once.")
-        case j.Escalate(task=task):
+        case acts.Escalate(task=task):
             if who not in (LEAD, task):
                 raise _refusal("A lane escalates only its own task.")
             _require(state, task, Stage.WAITING, Stage.WORKING, Stage.READY, Stage.STUCK)
-        case j.Successor(account=account) if account not in state.contract.own.pool:
+        case acts.Successor(account=account) if account not in state.contract.own.pool:
             raise _refusal(f"The pool is: {', '.join(state.contract.own.pool) or 'one account'}.")
-        case j.Publish():
+        case acts.Publish():
             _check_publishing(state, act)
 
 
-def _check_message(state: State, who: str, act: j.Ask | j.Notify) -> None:
+def _check_message(state: State, who: str, act: acts.Ask | acts.Notify) -> None:
     if act.to == who:
         raise _refusal("That is you.")
     if act.to != LEAD and act.to not in state.members:
         _require(state, act.to, Stage.WORKING)
     if state.members[who].messages >= MAX_MESSAGES:
         raise _refusal(f"You have sent {MAX_MESSAGES} messages, which is the limit.")
-    if isinstance(act, j.Notify):
+    if isinstance(act, acts.Notify):
         return
     if state.is_across(who, act.to) and not act.assumption:
         raise _refusal("An ask across repositories never waits. Give your `assumption`, and go on.")
@@ -93,19 +103,19 @@ def _check_message(state: State, who: str, act: j.Ask | j.Notify) -> None:
         raise _refusal("Asks between lanes do not chain. Reply first, ask the lead, or decide.")
 
 
-def _check_publishing(state: State, act: j.Publish) -> None:
+def _check_publishing(state: State, act: acts.Publish) -> None:
     repo = act.repo or state.contract.own.repo
     if repo not in state.tips:
         raise _refusal(f"The repositories are: {', '.join(state.tips)}.")
     if not all(name_of(act) in terms.allow for terms in state.contract.terms if terms.repo == repo):
         raise _refusal(f"The operator did not allow {name_of(act)}. If it is needed, escalate C1.")
-    if isinstance(act, j.Pr | j.Release) and repo != state.contract.own.repo:
+    if isinstance(act, acts.Pr | acts.Release) and repo != state.contract.own.repo:
         raise _refusal("The operator's command is for the plan's own repository.")
     if any(state.repo_of(task) == repo for task in state.queue):
         raise _refusal("A merge has yet to land. You will be told when every task has.")
     if not any(state.repo_of(task) == repo for task in state.landed):
         raise _refusal("Nothing has landed yet.")
-    if isinstance(act, j.Release) and len(state.landed) < len(state.tasks):
+    if isinstance(act, acts.Release) and len(state.landed) < len(state.tasks):
         raise _refusal("A release waits until every task has landed.")
 
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
+from volery.plans.acts import Escalate, Plant
 from volery.plans.contract import Contract
-from volery.plans.journal import LEAD, Escalate, Plant, Published, Verdict
+from volery.plans.journal import LEAD, Published, Verdict
 
 
 class Stage(StrEnum):
@@ -146,6 +147,10 @@ class State:
 
     def awaits_reply(self, who: str) -> bool:
         return any(ask.asker == who and ask.blocks for ask in self.asks.values())
+
+    def awaits_operator(self, who: str) -> bool:
+        """For a question about the plan as a whole, which parks no task."""
+        return any(one.by == who and not one.act.task for one in self.open_escalations)
 
     def has_mail(self, who: str) -> bool:
         """Of a sort that is worth a turn."""

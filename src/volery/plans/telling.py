@@ -3,10 +3,11 @@
 import shlex
 from typing import Literal, TypeAlias
 
+from volery.plans import acts, letters
 from volery.plans import journal as j
-from volery.plans import letters
+from volery.plans.acts import CLASSES, name_of
 from volery.plans.contract import Contract
-from volery.plans.journal import CLASSES, LEAD, name_of
+from volery.plans.journal import LEAD
 from volery.plans.state import Escalation, State
 
 Kind: TypeAlias = Literal["delegation", "observation", "intervention"]
@@ -40,7 +41,7 @@ def told(state: State, entry: j.AnyEntry) -> tuple[Kind, str] | None:
             return "delegation", f"{entry.task} landed as {entry.commit[:10]}"
         case j.Bounced():
             return "observation", f"{entry.task} did not land. {entry.failure}"
-        case j.Acted(act=j.Escalate()):
+        case j.Acted(act=acts.Escalate()):
             return (
                 "intervention",
                 f"{entry.who} escalates {question([*state.escalations.values()][-1])}",
@@ -60,23 +61,23 @@ def told(state: State, entry: j.AnyEntry) -> tuple[Kind, str] | None:
     return None
 
 
-def _act(who: str, act: j.AnyAct) -> str | None:
+def _act(who: str, act: acts.AnyAct) -> str | None:
     match act:
-        case j.Merge():
+        case acts.Merge():
             return f"The lead merges {act.task}"
-        case j.Rework():
+        case acts.Rework():
             return f"The lead sends {act.task} back: {act.guidance}"
-        case j.Ask():
+        case acts.Ask():
             return f"{who} asks {act.to} (relayed): {act.text}"
-        case j.Notify():
+        case acts.Notify():
             return f"{who} notifies {act.to} (relayed): {act.text}"
-        case j.Reply():
+        case acts.Reply():
             return f"{who} replies to {act.ask} (relayed): {act.text}"
-        case j.Decide():
+        case acts.Decide():
             return letters.decision(who, act)
-        case j.Outline():
+        case acts.Outline():
             return f"{who}: plan ready"
-        case j.Successor():
+        case acts.Successor():
             return f"The lead names @{act.account} as its successor"
     return None
 

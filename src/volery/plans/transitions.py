@@ -1,7 +1,7 @@
 """What each entry of the journal does to the state, and whom it writes to."""
 
+from volery.plans import acts, letters
 from volery.plans import journal as j
-from volery.plans import letters
 from volery.plans.journal import LEAD, VOLERY
 from volery.plans.state import Escalation, Letter, Member, OpenAsk, Progress, Sort, Stage, State
 
@@ -184,42 +184,42 @@ def _merged(state: State, task: str, commit: str) -> None:
 
 def _act(state: State, entry: j.Acted) -> None:
     who = entry.who
-    if who == LEAD and isinstance(entry.act, j.Merge | j.Rework | j.Reply):
+    if who == LEAD and isinstance(entry.act, acts.Merge | acts.Rework | acts.Reply):
         state.lost_leads, state.is_reminded = 0, False
     match entry.act:
-        case j.Merge(task=task):
+        case acts.Merge(task=task):
             state.tasks[task].stage = Stage.MERGING
             state.queue.append(task)
-        case j.Rework(task=task, guidance=guidance):
+        case acts.Rework(task=task, guidance=guidance):
             state.tasks[task].reworks += 1
             _reopen(state, task, letters.from_agent(who, "sends the task back", guidance))
-        case j.Ask(to=to, text=text, assumption=assumption):
+        case acts.Ask(to=to, text=text, assumption=assumption):
             state.asks_made += 1
             state.members[who].messages += 1
             id, blocks = f"A{state.asks_made}", not state.is_across(who, to)
             state.asks[id] = OpenAsk(who, to, text, entry.at, blocks)
             state.decisions += [f"{who} assumes: {assumption}"] * bool(assumption)
             _post(state, to, Sort.ASK, letters.ask(id, state.asks[id]))
-        case j.Reply(ask=id, text=text):
+        case acts.Reply(ask=id, text=text):
             _reply(state, id, letters.from_agent(who, f"replies to {id}", text))
-        case j.Notify(to=to, text=text):
+        case acts.Notify(to=to, text=text):
             state.members[who].messages += 1
             _post(state, to, Sort.NOTE, letters.from_agent(who, "notifies you", text))
-        case j.Decide() as decision:
+        case acts.Decide() as decision:
             state.decisions.append(letters.decision(who, decision))
-        case j.Escalate() as act:
+        case acts.Escalate() as act:
             id = f"E{len(state.escalations) + 1}"
             state.escalations[id] = Escalation(id, who, act)
             if act.task:
                 state.tasks[act.task].stage = Stage.PARKED
                 _close_asks(state, act.task)
                 _post(state, LEAD, Sort.REPORT, f"{act.task}: blocked {act.kind} {act.question!r}")
-        case j.Outline(text=text):
+        case acts.Outline(text=text):
             state.tasks[who].outline = text
             _post(state, LEAD, Sort.REPORT, f"{who}: plan ready")
-        case j.Plant() as defect:
+        case acts.Plant() as defect:
             state.tasks[who].defect = defect
-        case j.Successor(account=account):
+        case acts.Successor(account=account):
             state.successor = account
 
 

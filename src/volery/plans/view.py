@@ -2,8 +2,9 @@
 
 from volery.plans import journal as j
 from volery.plans import letters
+from volery.plans.acts import CLASSES
 from volery.plans.branches import branch_of
-from volery.plans.journal import CLASSES, LEAD
+from volery.plans.journal import LEAD
 from volery.plans.state import Escalation, Stage, State
 from volery.plans.telling import Kind, evidence, told
 from volery.plans.transitions import apply

@@ -73,9 +73,9 @@ class Workshop:
         worktree, verdict = await self._worktree(task), self._state.tasks[task].verdict
         result = await worktree.commit(f"{task}: changes after its review")
         await worktree.discard()
-        if verdict and result.head == verdict.head:
-            git = (await self.branch(self._state.repo_of(task))).git
-            await git("update-ref", "-d", f"refs/heads/{worktree.branch}", verdict.head)
+        branch = await self.branch(self._state.repo_of(task))
+        if (verdict and result.head == verdict.head) or await branch.holds(result.head, branch.ref):
+            await branch.git("update-ref", "-d", f"refs/heads/{worktree.branch}", result.head)
 
     async def _catch_up(self, task: str) -> Change:
         """Commits the lane's work, and brings into its worktree what has landed since."""

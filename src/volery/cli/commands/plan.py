@@ -1,5 +1,4 @@
 import re
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import click
 from volery.cli.closing import conclude, describe
 from volery.cli.foreground import detach, drive
 from volery.cli.launch import FAILED, with_gateway
-from volery.cli.options import grant_options, id_option, json_option
+from volery.cli.options import grant_options, id_option, json_option, text_or_input
 from volery.cli.terminal import one_line, print_json, print_table, print_text, say
 from volery.gateway import plans
 from volery.gateway.gateway import Gateway, new_header
@@ -28,7 +27,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("goal")
+@click.argument("goal", type=text_or_input)
 @click.option("--out", type=Path, default="PLAN.md", metavar="FILE", show_default=True)
 @id_option
 @grant_options
@@ -152,8 +151,8 @@ async def answer(
 ) -> int:
     """Answer an escalation, and go on with the plan. A TEXT of - is read from the input."""
     escalation = words[0] if re.fullmatch(r"[Ee]\d+", words[0]) else None
-    text = " ".join(words[bool(escalation) :])
-    if await plans.answer(gateway, plan, escalation, sys.stdin.read() if text == "-" else text):
+    text = text_or_input(" ".join(words[bool(escalation) :]))
+    if await plans.answer(gateway, plan, escalation, text):
         say("The plan has your answer.")
     elif no_resume:
         say(f"The answer is stored. Go on with: volery resume {plan}")
