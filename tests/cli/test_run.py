@@ -165,3 +165,10 @@ def test_a_resume_follows_a_new_variable_but_remembers_a_flag(volery, model, fla
     volery.env["VOLERY_CONFIG"] = volery.write("other.json", json.dumps(other))
     assert volery("resume", "a", "--max-total", "3").code == 0
     assert model.requests[-1].body["model"] == model_id
+
+
+def test_an_empty_allow_takes_every_grant_back(volery):
+    script = """await agents.run("a"); await agents.run("b");
+    return tools.write({ path: "x", content: "" }).catch((error) => error.code)"""
+    assert volery.run(script, "--id", "a", "--allow", "write", "--max-total", "1").code == 3
+    assert volery("resume", "a", "--allow", "", "--max-total", "2").out == "approval_required\n"

@@ -1,5 +1,6 @@
 """Settings and flags, merged into what each agent is and may do."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
@@ -90,10 +91,10 @@ class Roster:
 def _entries(settings: Settings) -> list[AgentEntry]:
     named = settings.agents.entries.items()
     entries = [*settings.agents.listed, *(msgspec.structs.replace(e, id=id) for id, e in named)]
-    ids = [entry.id.casefold() for entry in entries]
+    ids = Counter(entry.id.casefold() for entry in entries)
     if "" in ids:
         raise UsageError("Each entry of agents.list needs an id.")
-    if twice := next((id for id in ids if ids.count(id) > 1), None):
+    if twice := next((id for id in ids if ids[id] > 1), None):
         raise UsageError(f'The settings define the agent "{twice}" twice.')
     # A file that only adds a worker must not make that worker the operator's own agent.
     if "main" not in ids and not any(entry.default for entry in entries):

@@ -53,8 +53,9 @@ def read(arguments: Read, context: ToolContext) -> ToolResult:
     if b"\0" in content:
         raise ToolError(f"{arguments.path} is not UTF-8 text.")
     lines = islice(io.BytesIO(content), min(arguments.offset - 1, MAX_BYTES), None)
-    chosen = b"".join(islice(lines, min(arguments.limit, MAX_BYTES)))
-    text = paged(chosen.decode("utf-8-sig", "replace"), arguments.page, context)
+    chosen = io.BytesIO()  # a join would take 80 bytes for each line
+    chosen.writelines(islice(lines, min(arguments.limit, MAX_BYTES)))
+    text = paged(chosen.getvalue().decode("utf-8-sig", "replace"), arguments.page, context)
     return ToolResult(text, None if text else "(empty)", _digests(path, content))
 
 

@@ -29,6 +29,8 @@ async def command(
             deleted.append(swarm_id)
         else:
             say(f"Kept {swarm_id}: another process is using it.")
+    if not dry_run:
+        archive.delete_unneeded_engines()
     if as_json:
         print_json(deleted)
     say(f"{'Would delete' if dry_run else 'Deleted'}: {', '.join(deleted) or 'nothing'}")
