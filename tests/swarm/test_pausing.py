@@ -82,6 +82,7 @@ def test_stop_ends_every_child_and_sends_nothing_more(volery, model):
     wait_for(lambda: len(model.requests) == 8)
     stopped = volery("stop", "a", "--json")
     assert (stopped.json["status"], stopped.json["counts"]["killed"]) == ("stopped", 40)
+    assert {f["error"] for f in stopped.json["failures"]} == {"The operator stopped the swarm."}
     assert process.finish().code == 1
     assert volery("resume", "a").code == 1
     assert len(model.requests) == 8

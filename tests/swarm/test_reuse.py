@@ -100,3 +100,22 @@ def test_a_check_runs_again_once_a_new_fix_has_moved_its_branch(volery, model, p
     volery.run(script, "--id", "a", *flags, '"first"')
     assert volery.run(script, "--reuse", "a", *flags, '"first"').json["reused"] == 2
     assert volery.run(script, "--reuse", "a", *flags, '"second"').json["value"] == "second"
+
+
+def test_a_side_effect_between_two_calls_does_not_upset_their_order(volery, model):
+    async def respond(request):
+        if request.prompt == "slow":
+            await until(lambda: len(model.requests) == 4)
+        return request.prompt
+
+    model.respond = respond
+    script = """
+    const slow = agents.run("slow");
+    const fast = agents.run("one")
+      .then(() => tools.write({ path: "note.txt", content: "hi" }))
+      .then(() => agents.run("two"));
+    return [await agents.run(`after ${await Promise.race([slow, fast])}`), await slow];
+    """
+    assert volery.run(script, "--id", "a", "--allow", "write").json == ["after two", "slow"]
+    assert volery.run(script, "--reuse", "a", "--allow", "write").json == ["after two", "slow"]
+    assert len(model.requests) == 4

@@ -114,6 +114,16 @@ class Archive:
         finally:
             lock.release()
 
+    def delete_unneeded_engines(self) -> None:
+        from volery.scripts.engines.javascript import wasm
+
+        needed: set[str] = set()
+        with suppress(StoreError):  # a swarm that cannot be read may need any of them
+            for swarm_id in self.ids():
+                with suppress(UsageError), self.open(swarm_id) as reader:
+                    needed |= reader.runtimes()
+            wasm.discard_others(needed, self.home.runtimes, self.home.cache)
+
     def borrowers(self) -> dict[str, str]:
         """For each swarm whose results an unfinished one reuses, the id of that one."""
         found = {}

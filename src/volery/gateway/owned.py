@@ -83,9 +83,9 @@ class Owned:
 
     def stop(self) -> None:
         if not (self.swarm.halt and self.swarm.halt.status is SwarmStatus.DONE):
+            self.swarm.conclude(Halt(SwarmStatus.STOPPED, "The operator stopped the swarm."))
             for script in self.scripts.unfinished():
                 self.scripts.kill(script)
-            self.swarm.conclude(Halt(SwarmStatus.STOPPED, "The operator stopped the swarm."))
 
     def interrupt(self, reason: str) -> None:
         """Pause soon. A second interruption pauses at once."""
@@ -129,7 +129,7 @@ class Owned:
                 yield "".join(swarm.live[run_id].streaming)
                 return
             case {"do": "plan"} if self.plan:
-                from volery.gateway.plans import serve_request
+                from volery.plans.requests import serve_request
 
                 yield await serve_request(self.plan, request)
                 return

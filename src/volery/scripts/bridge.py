@@ -113,7 +113,7 @@ class Bridge:
                 await asyncio.sleep(0)  # calls that can be answered at once, now are
             elif inbox.ready:
                 return inbox.batch()
-            elif inbox.held and not self._operations.reading:
+            elif inbox.held and not self._operations.tools_at_work:
                 inbox.skip_gap()
             elif self._performing:
                 with suppress(TimeoutError):

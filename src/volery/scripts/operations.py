@@ -69,8 +69,8 @@ class Operations:
             session_key=owner.key,
             group_id=script.group_id,
         )
-        self.reading = 0
-        """Calls to tools that only read, and so will be answered in a moment."""
+        self.tools_at_work = 0
+        """Calls whose answers may lead the script to the reused result that comes next."""
 
     async def perform(self, open_call: OpenCall) -> Result:
         call = open_call.call
@@ -136,16 +136,17 @@ class Operations:
         )
 
     async def _call_tool(self, name: str, params: Json, origin: str) -> Json:
-        effect = tool.effect if (tool := self._box.tools.get(name)) else None
+        tool = self._box.tools.get(name)
+        works = not tool or tool.effect is not Effect.ORCHESTRATE
         context = replace(self._context, call_key=origin)
-        self.reading += effect is Effect.READ
+        self.tools_at_work += works
         try:
-            async with nullcontext() if effect is Effect.ORCHESTRATE else self._tool_slots:
+            async with self._tool_slots if works else nullcontext():
                 await self._swarm.store.latest.wait()
                 self._swarm.check_running()
                 outcome = await self._swarm.tool_calls.call(self._box, name, params, context)
         finally:
-            self.reading -= effect is Effect.READ
+            self.tools_at_work -= works
         if outcome.error_code:
             raise Rejection("ToolError", outcome.text, code=outcome.error_code)
         return outcome.value

@@ -37,7 +37,9 @@ class Reader:
 
     def rows(self, sql: str, *parameters: object) -> Iterator[Row]:
         try:
-            yield from self._connection.execute(sql, parameters)
+            # `yield from` would close the cursor, which fails once the connection is closed.
+            for row in self._connection.execute(sql, parameters):  # noqa: UP028
+                yield row
         except sqlite3.Error as error:
             raise _explain(error, self.path) from None
 
@@ -202,4 +204,6 @@ def _explain(error: BaseException, path: Path) -> StoreError:
         )
     if isinstance(error, msgspec.DecodeError) or code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
         return StoreError(f"The database {path} is damaged: {error}. Restore it from a backup.")
+    if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+        return StoreError(f"Cannot open {path}: {error}. Even a reader must write to its folder.")
     return StoreError(f"Cannot use the database {path}: {error}")

@@ -1,7 +1,6 @@
 """The Engine protocol over one VM, which runs on a thread of its own."""
 
 import asyncio
-import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import msgspec
 
 from volery.records.errors import ScriptError
 from volery.records.scripts import Answer, Call, Language, Program, Snapshot
+from volery.records.surrogates import mend_surrogates
 from volery.scripts.engines.javascript.prelude import declarations, prelude
 from volery.scripts.engines.protocol import Returned, Step, Threw
 
@@ -23,8 +23,6 @@ T = TypeVar("T")
 
 # Well above what the sandbox lets a script use, so that deep recursion traps and never crashes.
 _THREAD_STACK_BYTES = 8 << 20
-# JSON.stringify escapes a surrogate only when it is alone, as when `slice` cuts an emoji in two.
-_LONE_SURROGATE = re.compile(rb"(\\\\)|\\ud[89a-f][0-9a-f]{2}")
 _STOPPED = "The script was stopped."
 
 
@@ -159,10 +157,8 @@ class JavaScriptEngine:
         return self._pages.record(self._vm.image(), self._vm.hook)
 
     def _read(self, text: bytes) -> Step:
-        if b"\\ud" in text:
-            text = _LONE_SURROGATE.sub(lambda match: match[1] or rb"\ufffd", text)
         try:
-            outbox = _decode_outbox(text)
+            outbox = _decode_outbox(mend_surrogates(text))
             match outbox.state:
                 case "parked":
                     return Step(outbox.calls)

@@ -63,6 +63,9 @@ class PageChain:
 
     def _apply(self, patch: _Patch, snapshot: Snapshot) -> None:
         for at, page in patch.pages:
-            self.image[at : at + len(page)] = page
+            if at == len(self.image):
+                self.image += page  # assigning to a slice would first copy it
+            else:
+                self.image[at : at + len(page)] = page
         self.hook = patch.hook
         self._chain_bytes = 0 if snapshot.whole else self._chain_bytes + len(snapshot.data)

@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import os
 import tempfile
+from collections.abc import Set
 from pathlib import Path
 
 import wasmtime
@@ -41,7 +42,17 @@ def kept(runtime: str, runtimes_dir: Path) -> bytes:
     with contextlib.suppress(OSError):
         if digest(wasm := path.read_bytes()) == runtime:
             return wasm
-    raise ScriptError(f"The script was saved by another engine, and {path} is missing or damaged.")
+    problem = f"The script was saved by another engine, and {path} is missing or damaged."
+    raise ScriptError(problem, resumable=True)
+
+
+def discard_others(needed: Set[str], runtimes_dir: Path, cache_dir: Path) -> None:
+    """The current build stays too: a script may be about to store its first snapshot."""
+    staying = {*needed, digest(bundled("_guest.wasm"))}
+    for path in runtimes_dir.glob("*.wasm"):
+        if path.stem not in staying:
+            for file in (*cache_dir.glob(f"{path.stem}-*.cwasm"), path):
+                file.unlink(missing_ok=True)
 
 
 def compiled(engine: wasmtime.Engine, wasm: bytes, cache_dir: Path) -> wasmtime.Module:
