@@ -244,3 +244,17 @@ async def test_a_lost_connection_is_told_in_plain_words(connect, server):
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
         assert f"{address} refused it" in str(await connect(baseUrl=f"http://{address}").error())
+
+
+async def test_half_an_emoji_does_not_spoil_a_reply(connect, server):
+    chunk = '{"choices":[{"delta":{"content":"a\\ud83d \\ud83d\\ude00"},"finish_reason":"stop"}]}'
+    server.respond = lambda _: Raw([chunk, "[DONE]"])
+    assert (await connect("openai-completions").ask()).message.text == "a\ufffd \U0001f600"
+
+
+@pytest.mark.parametrize("count", [10**30, -500])
+async def test_a_nonsense_token_count_is_estimated(connect, server, count):
+    server.respond = lambda _: Say("x", input_tokens=count, cached_tokens=count)
+    usage = (await connect("openai-completions").ask()).usage
+    assert 0 < usage.input_tokens < 1000
+    assert 0 < usage.cost_usd < 0.001

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 FAST_TIERS = ({"service_tier": "priority"}, {"speed": "fast"})
 BYTES_A_TOKEN = 4
+MOST_TOKENS = 10**9
 
 
 class Tokens(msgspec.Struct):
@@ -30,10 +31,17 @@ class Tokens(msgspec.Struct):
         return max(0, self.input - self.cache_read - self.cache_write)
 
     def estimate_missing(self, request_bytes: int, reply: AssistantMessage) -> None:
-        """A budget must also hold on a server that reports no usage."""
+        """A budget must also hold on a server that reports no usage, or nonsense."""
         written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
-        self.input = self.input or request_bytes // BYTES_A_TOKEN
-        self.output = self.output or -(-written // BYTES_A_TOKEN)
+        if not 0 < self.input < MOST_TOKENS:
+            self.input = request_bytes // BYTES_A_TOKEN
+        if not 0 < self.output < MOST_TOKENS:
+            self.output = -(-written // BYTES_A_TOKEN)
+        if (
+            min(self.cache_read, self.cache_write) < 0
+            or self.cache_read + self.cache_write >= MOST_TOKENS
+        ):
+            self.cache_read = self.cache_write = 0
 
 
 class Terms:

@@ -26,6 +26,7 @@ from volery.models.wires.completions import Completions
 from volery.models.wires.messages import Messages
 from volery.models.wires.responses import Responses
 from volery.records.errors import Fault, ModelError, UsageError
+from volery.records.surrogates import mend_surrogates
 
 WIRES: dict[Api, type[Wire]] = {
     "openai-completions": Completions,
@@ -149,14 +150,14 @@ class RemoteModel:
             if not streams:
                 whole.append(chunk)
             for event in events:
-                draft.feed(event)
+                draft.feed(mend_surrogates(event))
             # Any bytes show life, keep-alive comments too, but only until the reply is whole.
             if not response.content.at_eof() and (events or not lingering):
                 patience = self._endpoint.stall_seconds
                 patience = min(patience, LINGER_SECONDS) if draft.finished else patience
                 silence.reschedule(now() + patience)
         for event in splitter.feed(b"") if streams else [b"".join(whole)]:
-            draft.feed(event)
+            draft.feed(mend_surrogates(event))
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> ModelError:
         body = bytearray()
