@@ -1,7 +1,7 @@
 import json
 import re
 
-from volery.plans.journal import CLASSES
+from volery.plans.acts import CLASSES
 from volery.plans.state import Stage
 from volery.records.capacity import Verdict
 from volery.records.children import Status

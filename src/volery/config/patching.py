@@ -18,6 +18,7 @@ from volery.records.errors import UsageError
 __all__ = ["patch_settings", "redacted"]
 
 _SWITCHES = ("swarm", "codeMode")
+_LINE_END = re.compile("[\r\n\u2028\u2029]")
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -119,7 +120,7 @@ def _append(text: str, span: Span, members: list[str], newline: str) -> str:
     indent = text[text.rfind("\n", 0, last.lead) + 1 : last.lead]
     # After any comment on the last member, but never inside one.
     at = len(text[: span.end - 1].rstrip())
-    own_line = not indent.strip() or "\n" in text[at : span.end]
+    own_line = not indent.strip() or _LINE_END.search(text, at, span.end)
     gap = newline + indent[: len(indent) - len(indent.lstrip())] if own_line else " "
     block = ",".join(gap + member for member in members)
     if last.comma is not None:
