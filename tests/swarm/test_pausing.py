@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.support.model_server import Fail, Stall
+from tests.support.model_server import Fail, Say, Stall, until
 from tests.support.volery import wait_for
 
 FORTY = "return await Promise.all(Array.from({ length: 40 }, (_, n) => agents.run(`${n}`)))"
@@ -100,3 +100,39 @@ def test_one_child_can_be_stopped(volery, model):
     wait_for(lambda: model.requests)
     assert volery("stop", "a.1").code == 0
     assert process.finish().out == "killed\n"
+
+
+def test_stop_cuts_short_a_pause_that_waits_for_a_reply(volery, model):
+    async def respond(request):
+        await until(lambda: len(model.requests) == 2)
+        return Stall() if request.prompt == "a" else Fail(401)
+
+    model.respond = respond
+    script = 'setTimeout(() => {}, 1e9); await Promise.all(["a", "b"].map(w => agents.run(w)))'
+    process = volery.start_run(script, "--id", "a")
+    wait_for(lambda: len(model.requests) == 2 and volery.summary("a")["counts"]["queued"])
+    assert volery("stop", "a", "--json").json["counts"]["killed"] == 2
+    assert process.finish().code == 1 and volery.summary("a")["status"] == "stopped"
+
+
+def test_pauses_at_any_point_repeat_no_request_and_no_side_effect(volery, model):
+    def respond(request):
+        edit = {"path": f"child{request.prompt}", "oldText": "x", "newText": "x+"}
+        return "done" if request.tool_results else Say(calls=[("edit", edit)])
+
+    model.respond = respond
+    files = [volery.write(f"{who}{n}", "x") for who in ("child", "script") for n in range(6)]
+    script = """
+    await Promise.all([0, 1, 2, 3, 4, 5].map(async n => {
+      const chat = await agents.session("Edit.");
+      await chat.send(`${n}`);
+      await tools.edit({ path: `script${n}`, oldText: "x", newText: "x+" });
+      await chat.send("Again");
+    }));
+    """
+    flags = ("--id", "a", "--allow", "write", "--max-concurrent", "3", "--max-tokens", "1")
+    done = volery.run(script, *flags)
+    while done.code == 3:
+        done = volery("resume", "a", "--max-tokens", 15 * len(model.requests) + 20)
+    assert (done.code, len(model.requests)) == (0, 18)
+    assert {(volery.workspace / name).read_text() for name in files} == {"x+"}
