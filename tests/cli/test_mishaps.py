@@ -86,3 +86,19 @@ def test_a_closed_terminal_pauses(volery, model):
     os.close(ours)
     process.send_signal(signal.SIGHUP)
     assert process.finish().code == 3
+
+
+def test_a_workspace_that_is_deleted_in_mid_run_is_not_taken_for_empty(volery, model):
+    (volery.workspace / "w").mkdir()
+    model.respond = lambda _: (volery.workspace / "w").rmdir() or "gone"
+    script = """await agents.run("a");
+    const calls = [tools.glob({ pattern: "*" }), tools.shell({ command: "ls" })];
+    calls.push(tools.write({ path: "a", content: "" }));
+    return Promise.all(calls.map((call) => call.catch((error) => error.message)))"""
+    errors = volery.run(script, "--workspace", "w", "--allow", "write,shell").json
+    assert errors == [f"The workspace {volery.workspace / 'w'} no longer exists."] * 3
+
+
+def test_a_shell_names_a_home_that_it_cannot_find(volery):
+    volery.configure({"tools": {"shell": {"readable": ["~nobody-at-all/x"]}}})
+    assert "set HOME" in volery.run('await tools.shell({ command: "ls" })', "--allow", "shell").err

@@ -172,3 +172,9 @@ def test_an_empty_allow_takes_every_grant_back(volery):
     return tools.write({ path: "x", content: "" }).catch((error) => error.code)"""
     assert volery.run(script, "--id", "a", "--allow", "write", "--max-total", "1").code == 3
     assert volery("resume", "a", "--allow", "", "--max-total", "2").out == "approval_required\n"
+
+
+def test_a_pause_counts_the_calls_that_have_no_child_yet(volery):
+    paused = volery.run(THREE, "--id", "a", "--max-total", "1")
+    assert "a paused · 1 done · 2 more calls wait" in paused.err
+    assert "wait" not in volery("resume", "a", "--max-total", "3").err

@@ -10,6 +10,7 @@ from volery.cli.progress import tally
 from volery.cli.terminal import elapsed, money, one_line, print_json, print_value, say, spending
 from volery.gateway.archive import Archive
 from volery.records.swarms import Delivery, Failure, Header, Summary, SwarmKind, SwarmStatus
+from volery.swarm.board import Board
 
 _MOST_CAUSES = 10
 _MOST_NAMES = 5
@@ -38,7 +39,11 @@ def conclude(archive: Archive, swarm_id: str, as_json: bool, *, deliver: bool = 
 def describe(archive: Archive, summary: Summary) -> str:
     with archive.open(summary.id) as reader:
         header, grants = reader.header(), reader.missing_grants()
-    lines = [_headline(summary, header), summary.error, *_failures(summary)]
+        board = Board()
+        if not summary.status.finished:
+            for _, event in reader.events():
+                board.apply(event)
+    lines = [_headline(summary, header, board.waiting), summary.error, *_failures(summary)]
     for tool, count in summary.denials.items():
         lines.append(f"Denied: {tool} ({count:,}x). Grant it with --allow {grants[tool]}")
     if summary.branches:
@@ -47,9 +52,11 @@ def describe(archive: Archive, summary: Summary) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _headline(summary: Summary, header: Header) -> str:
+def _headline(summary: Summary, header: Header, waiting: int) -> str:
     reused = f" ({summary.reused:,} reused)" if summary.reused else ""
     parts = [f"{summary.id} {summary.status}", tally(summary.counts) + reused]
+    if waiting:
+        parts.append(f"{waiting:,} more {'call waits' if waiting == 1 else 'calls wait'}")
     parts.append(spending(summary.usage))
     if header.halted_at:
         parts.append(elapsed(header.halted_at - header.created_at - header.paused_seconds))

@@ -9,6 +9,7 @@ from volery.host.confinement import run_confined, shell_command
 from volery.records.errors import ToolError, UsageError
 from volery.tools.define import MAX_BYTES, PAGE_CHARACTERS, Arguments, Count, too_large
 from volery.tools.protocol import ToolContext, ToolResult
+from volery.tools.workspace import root_of
 
 MAX_COMMAND_BYTES = 100_000  # Linux takes no argument over 128 KiB
 
@@ -24,12 +25,14 @@ async def shell(settings: schema.Shell, arguments: Shell, context: ToolContext) 
             f"A command is text of at most {MAX_COMMAND_BYTES:,} bytes.", "invalid_arguments"
         )
     seconds = min(arguments.timeout_seconds, settings.timeout_seconds)
-    readable = tuple(Path(path).expanduser() for path in settings.readable)
+    sandbox = Sandbox(
+        root_of(context), context.hidden, _readable(settings), network=context.network
+    )
     try:
         done = await run_confined(
             context.supervisor,
             shell_command(arguments.command),
-            Sandbox(context.workspace, context.hidden, readable, network=context.network),
+            sandbox,
             env=settings.env,
             timeout=seconds,
             max_output_bytes=PAGE_CHARACTERS // 2 if context.for_model else MAX_BYTES,
@@ -52,3 +55,14 @@ async def shell(settings: schema.Shell, arguments: Shell, context: ToolContext) 
     if done.truncated:
         raise too_large(f"The command exited with {done.returncode}, but its output", remedy)
     return ToolResult(value)
+
+
+def _readable(settings: schema.Shell) -> tuple[Path, ...]:
+    try:
+        Path.home()  # confinement hides it, so it must be known
+        return tuple(Path(path).expanduser() for path in settings.readable)
+    except RuntimeError:
+        raise ToolError(
+            "A home folder is unknown: set HOME, and check each ~ in tools.shell.readable.",
+            "confinement_unavailable",
+        ) from None

@@ -15,9 +15,15 @@ MAX_PATH_LENGTH = 4096
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
+def root_of(context: ToolContext) -> Path:
+    if not context.workspace.is_dir():
+        raise ToolError(f"The workspace {context.workspace} no longer exists.", "not_found")
+    return context.workspace
+
+
 class Workspace:
     def __init__(self, context: ToolContext) -> None:
-        self.root = context.workspace
+        self.root = root_of(context)
         hidden = (path.resolve() for path in context.hidden)
         # A worktree lies inside a hidden folder, and is still its child's to use.
         self._hidden = tuple(f"{p}/".casefold() for p in hidden if p not in self.root.parents)
