@@ -12,8 +12,11 @@ from volery.cli.terminal import print_value, say
 from volery.gateway.gateway import Gateway
 from volery.gateway.owned import Owned
 from volery.records.base import Json, to_json
+from volery.records.events import Event
 from volery.records.swarms import Header, SwarmKind
+from volery.swarm.swarm import Swarm
 
+_REPLAYED_AT_ONCE = 100
 _PAUSING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -28,15 +31,32 @@ async def drive(
         if swarm.header.served:  # a person has taken it over, so no server resumes it unasked
             swarm.header.served = False
             swarm.store.save_header(swarm.header)
-        view = await viewing.enter_async_context(showing(e for _, e in swarm.store.read.events()))
-        swarm.watchers.append(view.hear)
+        view = await viewing.enter_async_context(showing())
+        following = asyncio.create_task(_follow(swarm, view))
         swarm.store.after_commit(partial(view.write, f"Swarm {swarm.id}"))
         if swarm.header.kind is SwarmKind.ASK and sys.stdin.isatty() and sys.stderr.isatty():
             swarm.services.approver = partial(_approve, view)
         for number in _PAUSING_SIGNALS:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 loop.add_signal_handler(number, owned.interrupt, f"{number.name} paused it.")
-        await owned.drive()
+        try:
+            await owned.drive()
+        finally:
+            await following
+
+
+async def _follow(swarm: Swarm, view: Lines) -> None:
+    """A long log is replayed beside the work, so that a resume need not wait for it."""
+    read, unheard = swarm.store.read, list[Event]()
+    swarm.watchers.append(unheard.append)
+    last = read.last_event()
+    for after in range(0, last, _REPLAYED_AT_ONCE):
+        for _, event in read.events(after, min(_REPLAYED_AT_ONCE, last - after)):
+            view.board.apply(event)
+        await asyncio.sleep(0)
+    for event in unheard:
+        view.hear(event)
+    swarm.watchers[swarm.watchers.index(unheard.append)] = view.hear
 
 
 async def detach(

@@ -81,6 +81,9 @@ class SwarmReader:
         kind = cast(type[Event], Event)
         return ((seq, self.db.decode(kind, row)) for seq, row in self.db.rows(sql, after, limit))
 
+    def last_event(self) -> int:
+        return self.db.value("SELECT max(seq) FROM events") or 0
+
     def session(self, key: str) -> Session | None:
         return self.db.record(Session, "SELECT record FROM sessions WHERE key = ?", key)
 
