@@ -119,3 +119,21 @@ def test_a_side_effect_between_two_calls_does_not_upset_their_order(volery, mode
     assert volery.run(script, "--id", "a", "--allow", "write").json == ["after two", "slow"]
     assert volery.run(script, "--reuse", "a", "--allow", "write").json == ["after two", "slow"]
     assert len(model.requests) == 4
+
+
+def test_a_session_goes_on_from_the_branch_of_its_reused_turns(volery, model):
+    def respond(request):
+        if request.messages[-1].role == "tool":
+            return request.last
+        fix = ("write", {"path": "a.txt", "content": "mended"})
+        return Say(calls=[fix if request.last == "fix" else ("read", {"path": "a.txt"})])
+
+    model.respond = respond
+    make_repository(volery.workspace, {"a.txt": "broken"})
+    script = """
+    const chat = await agents.session("Mend it.", { isolation: "worktree" });
+    await chat.send("fix");
+    return chat.send(args);
+    """
+    volery.run(script, "--id", "a", "--allow", "write", "--args", '"check"')
+    assert volery.run(script, "--reuse", "a", "--args", '"look"').out == "mended\n"

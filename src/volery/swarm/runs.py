@@ -210,12 +210,15 @@ class Run:
         from volery.host.worktrees import open_worktree
 
         name = self.child.session_key.rpartition(":")[2]
+        # A session's reused turns left their work on a branch of the swarm that paid for them.
+        turns = self.swarm.store.read.turns(self.child.session_key)
+        inherited = [turn.branch for turn in turns if turn.reused and turn.branch]
         self._worktree = await open_worktree(
             services.context.supervisor,
             workspace,
             services.folder.work / name,
             task.branch or f"volery/{name}",
-            task.base,
+            inherited[-1] if inherited else task.base,
         )
         return self._worktree.path
 
