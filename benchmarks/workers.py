@@ -16,8 +16,8 @@ from tests.support.model_server import ModelServer, Say
 from tests.support.temporal import Pool, Temporal
 from tests.support.volery import Volery, wait_for
 
-SLOTS, SLOW_CHILDREN, MODEL_SECONDS = 2, 48, 2
-QUICK_CHILDREN = 200
+SLOTS, SLOW_CHILDREN, MODEL_SECONDS = 1, 16, 4
+QUICK_CHILDREN = 100
 SCRIPT = """
 const run = (_, n) => agents.run(`child ${n}`, { placement: "cloud:pool" })
 return (await Promise.all(Array.from({ length: args }, run))).length
@@ -66,7 +66,7 @@ def main():
         cache.mkdir()
         temporal.start()
 
-        print(f"{SLOW_CHILDREN} children of one {MODEL_SECONDS} s turn, {SLOTS} slots a worker")
+        print(f"{SLOW_CHILDREN} children of one {MODEL_SECONDS} s turn, --slots {SLOTS}")
         rates = {}
         for workers in (1, 4):
             load = {"slots": SLOTS, "children": SLOW_CHILDREN, "delay": MODEL_SECONDS}
