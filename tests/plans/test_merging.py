@@ -142,3 +142,15 @@ def test_publishing_needs_its_grant_and_obeys_the_remote_and_the_hooks(volery, m
     assert (volery.folder / "hooked").exists()
     assert released.read_text() == "v2\nA\n"
     assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_a_hook_that_refuses_a_commit_sends_the_task_back(volery, model):
+    cast = model.respond = Cast(A=lambda s: [write("A.txt", "fine" if s.turn else "TODO")])
+    lay_out(volery, "## A: One")
+    put(volery.workspace / ".git/hooks/pre-commit", "#!/bin/sh\n! grep TODO A.txt")
+
+    done = volery("plan", "run", "PLAN.md", "--id", "p", *ALLOW)
+
+    assert done.code == 0, done.err
+    assert "A hook refused the commit" in cast.heard("A")[1]
+    assert git(volery.workspace, "show", "volery/p:A.txt") == "fine"

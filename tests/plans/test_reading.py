@@ -1,10 +1,13 @@
 import pytest
 
+from volery.config.accounts import Account
+from volery.config.schema import Settings
 from volery.plans.contract import Measure
 from volery.plans.reading import read_plan
 from volery.records.errors import UsageError
 from volery.records.swarms import Grant
 
+SETTINGS = Settings(accounts={"work1": Account(), "cc": Account()})
 PLAN = """\
 ---
 pool: [work1, cc]
@@ -44,7 +47,7 @@ def read(tmp_path):
     def read(text, **flags):
         (tmp_path / "PLAN.md").write_bytes(text if isinstance(text, bytes) else text.encode())
         grant = Grant(workspace=str(tmp_path), **flags)
-        return read_plan(tmp_path / "PLAN.md", grant, ["work1", "cc"])
+        return read_plan(tmp_path / "PLAN.md", grant, SETTINGS)
 
     return read
 
@@ -103,6 +106,7 @@ def test_only_the_tasks_are_needed_and_nothing_is_granted_unasked(read):
         ("<= 110%", "< fast", ":25: A measure looks like"),
         ("gate: pytest -q\n", "gate: grep a: b\n", ":7: The front matter is not YAML"),
         ("gate: pytest -q\n", "gate: ! grep a b\n", ":7: This must be plain text"),
+        ("after: T1", "placement: cloud:gpu", ':24: There is no placement "cloud:gpu"'),
         ("after: T1", "repo: ../nowhere", ":24: ../nowhere is not a git repository"),
         ("after: T1", "plan: PLAN.md", ":24: PLAN.md is a child plan of itself"),
         ("---\n# Title", "# Title", ":1: The front matter is never closed"),

@@ -2,7 +2,9 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.accounts import SPENT, declare, payer
@@ -10,6 +12,7 @@ from tests.support.clis import own_login
 from tests.support.model_server import Fail, Stall, until
 from tests.support.parents import launch
 from tests.support.plans import ALLOW, Cast, landed, lane, lay_out, lead, run_plan, stages, view
+from tests.support.programs import require
 from tests.support.serving import Server
 from tests.support.volery import wait_for
 
@@ -65,13 +68,13 @@ def test_a_lead_that_fails_or_ignores_an_ask_twice_is_taken_over(volery, model):
     assert "lead replies to A1" in cast.heard("A")[1]
 
 
-def programs_below(pid, name):
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in map(int, children.read_text().split()):
-            if Path(f"/proc/{child}/comm").read_text().startswith(name):
-                yield child
-            else:
-                yield from programs_below(child, name)
+def programs_below(root, name):
+    listing = subprocess.check_output([require("ps"), "-axo", "pid=,ppid=,comm="], text=True)
+    rows = [line.split(None, 2) for line in listing.splitlines()]
+    family = {str(root)}
+    while more := {pid for pid, parent, _ in rows if parent in family} - family:
+        family |= more
+    return [int(pid) for pid, _, program in rows if pid in family and name in Path(program).name]
 
 
 def test_kill_9_of_a_lane_and_of_the_lead(volery, model):
@@ -79,20 +82,21 @@ def test_kill_9_of_a_lane_and_of_the_lead(volery, model):
         def play(scene):
             if scene.role in killed or "Nothing needs you" in scene.message:
                 return part(scene)
-            killed[scene.role] = None
+            killed.add(scene.role)
             return Stall()
 
         return play
 
-    killed = {}
+    killed = set()
     model.respond = Cast(A=dies_once(lane), lead=dies_once(lead))
     volery.env |= own_login("claude", volery.folder / "claude", model)
     lay_out(volery, "## A: One\ngate: cat A.txt")
     process = volery.start(*RUN, "--model", "claude/default")
     for role in ("A", "lead"):
         wait_for(lambda: role in killed)  # noqa: B023
-        for pid in wait_for(lambda: [*programs_below(process.pid, "claude")]):
-            os.kill(pid, signal.SIGKILL)
+        for pid in wait_for(lambda: programs_below(process.pid, "claude")):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
     assert process.finish().code == 0, process.err
     assert landed(volery.workspace) == ["A"]

@@ -29,7 +29,6 @@ from volery.plans.journal import entries_of
 from volery.plans.logbook import evidence_of
 from volery.plans.outside import OutsideLead
 from volery.plans.reading import read_plan
-from volery.plans.requests import serve_request as serve_request
 from volery.plans.view import PlanView, read_view
 from volery.records.base import Json
 from volery.records.children import Kind, Task
@@ -50,7 +49,7 @@ def load_contract(
     check_grants(grant.allow or (), settings.mcp_servers)
     if not Roster(settings, grant).main.swarm.enabled:
         raise UsageError("A plan is a swarm, and tools.swarm.enabled is false in the settings.")
-    return read_plan(path.expanduser(), replace(grant, pool=named), settings.accounts, before)
+    return read_plan(path.expanduser(), replace(grant, pool=named), settings, before)
 
 
 def header_for(swarm_id: str | None, name: str, contract: Contract, flags: Grant) -> Header:

@@ -10,7 +10,6 @@ from volery.plans.branches import Change
 from volery.plans.contract import Measure, Words
 from volery.plans.journal import Proof, Verdict
 from volery.plans.state import State
-from volery.records.errors import UsageError
 
 
 class Unmet(Exception):
@@ -46,7 +45,7 @@ def exam_for(state: State, task: str, change: Change) -> Exam:
 
 
 async def examine(bench: Bench, exam: Exam, change: Change, *, is_proven: bool = False) -> Verdict:
-    """The bench starts at `change.onto`. Raises Unmet."""
+    """The bench starts at `change.onto`. Raises Unmet, and UsageError."""
     bases = [await _measure(bench, m, "the base") if m.relative else 0 for m in exam.measures]
     proofs = dict.fromkeys(exam.gates, Proof.GUARD)
     tests = [] if is_proven else bar.tests_in(change)
@@ -58,10 +57,7 @@ async def examine(bench: Bench, exam: Exam, change: Change, *, is_proven: bool =
 
     await bench.show(change.head)
     if "network" in bench.site.terms.allow:  # so the lane may have added a dependency
-        try:
-            await bench.site.set_up()
-        except UsageError as error:
-            raise Unmet(str(error)) from None
+        await bench.site.set_up()
     runs = {gate: await bench.site.run(gate) for gate in exam.gates}
     await _guard(bench, exam.guards)
     measures = [await _bound(bench, *pair) for pair in zip(exam.measures, bases, strict=True)]

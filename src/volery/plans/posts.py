@@ -42,7 +42,8 @@ class _Post(Role):
 
     def stuck(self, reason: str, remedy: str | None = None) -> Paused:
         if not any(e.act.kind == "C7" for e in self._state.open_escalations):
-            self._book.record(j.Acted(VOLERY, self._state.epoch, acts.Escalate("C7", reason)))
+            question = acts.Escalate("C7", reason[: acts.MAX_MESSAGE])
+            self._book.record(j.Acted(VOLERY, self._state.epoch, question))
         return super().stuck(reason, remedy)
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from volery.config.schema import Settings
 from volery.plans.contract import GRANTS, Contract, Measure, PlanTask, Terms
 from volery.plans.markup import Section, Value, read_markup
 from volery.records.errors import UsageError
@@ -18,7 +19,7 @@ _MEASURE = re.compile(r"`?(.+?)`? *(<=|>=|≤|≥) *(\d+(?:\.\d+)?) *(%?)")
 
 
 def read_plan(
-    path: Path, flags: Grant, accounts: Collection[str], before: Grant | None = None
+    path: Path, flags: Grant, settings: Settings, before: Grant | None = None
 ) -> Contract:
     """`--pool` replaces the file's pool, and `--allow` adds to what it allows.
 
@@ -26,7 +27,7 @@ def read_plan(
     """
     before = before or Grant()
     plan, sections = read_markup(path)
-    pool = flags.pool or _chosen(plan, "pool", accounts, "The settings have no account")
+    pool = flags.pool or _chosen(plan, "pool", settings.accounts, "The settings have no account")
     pool = pool or before.pool or ()
     written = _chosen(plan, "allow", GRANTS, "A plan cannot allow") or before.allow or ()
     allowed = {*re.findall(r"[^,\s]+", ",".join((*written, *(flags.allow or ()))).lower())}
@@ -38,7 +39,7 @@ def read_plan(
     if repo is None:
         raise UsageError("A plan runs in a git repository. Go to one, or name it with --workspace.")
     allow = tuple(word for word in GRANTS if word in allowed)
-    reader = _Reader()
+    reader = _Reader(settings)
     reader.add(plan, sections, Terms(repo=str(repo), pool=pool, allow=allow), "", ())
     title = plan.title or path.stem
     return Contract(title=title, terms=tuple(reader.terms), tasks=reader.tasks, commands=commands)
@@ -51,7 +52,8 @@ def repository_of(folder: Path) -> Path | None:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._placements = ("local", *(f"cloud:{name}" for name in settings.placement.profiles))
         self.terms: list[Terms] = []
         self.tasks: dict[str, PlanTask] = {}
         self._open: list[Path] = []
@@ -78,7 +80,8 @@ class _Reader:
                 continue
             if len(self.tasks) == MAX_TASKS:
                 raise section.id.error(f"A plan has at most {MAX_TASKS:,} tasks.")
-            placement = _single(section, "placement") or _single(plan, "placement")
+            placed = section if _single(section, "placement") else plan
+            placement = _chosen(placed, "placement", self._placements, "There is no placement")
             added[section.id.text] = [name]
             self.tasks[name] = PlanTask(
                 id=name,
@@ -88,7 +91,7 @@ class _Reader:
                 after=earlier,
                 gates=tuple(gate.text for gate in fields["gate"]),
                 measures=tuple(map(_measure, fields["measure"])),
-                placement=placement.text if placement else None,
+                placement=placement[0] if placement else None,
             )
         self._open.pop()
         return [id for ids in added.values() for id in ids]

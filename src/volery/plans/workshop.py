@@ -109,7 +109,10 @@ class Workshop:
         site = self._site(task, self._services.folder.work / "benches" / task / "tree")
         try:
             async with open_bench(branch, site, change.onto) as bench:
-                return await examine(bench, exam, change, is_proven=is_proven)
+                try:
+                    return await examine(bench, exam, change, is_proven=is_proven)
+                except UsageError as error:  # the base could be set up, so the change is at fault
+                    raise Unmet(str(error)) from None
         finally:
             log.parent.mkdir(parents=True, exist_ok=True)
             log.write_text(self._book.redacted("\n\n".join(site.log)) + "\n")

@@ -142,7 +142,7 @@ async def status(gateway: Gateway, plan: str, as_json: bool) -> None:
 
 @command.command()
 @plan_id
-@click.argument("words", metavar="[QUESTION] TEXT", nargs=-1, required=True)
+@click.argument("words", metavar="[QUESTION] TEXT", nargs=-1, required=True, type=text_or_input)
 @click.option("--no-resume", is_flag=True, help="Only store the answer.")
 @json_option
 @with_gateway
@@ -151,7 +151,7 @@ async def answer(
 ) -> int:
     """Answer an escalation, and go on with the plan. A TEXT of - is read from the input."""
     escalation = words[0] if re.fullmatch(r"[Ee]\d+", words[0]) else None
-    text = text_or_input(" ".join(words[bool(escalation) :]))
+    text = " ".join(words[bool(escalation) :])
     if await plans.answer(gateway, plan, escalation, text):
         say("The plan has your answer.")
     elif no_resume:
