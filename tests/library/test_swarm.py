@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from tests.support.model_server import Fail, Say, Stall, echo, until
+from tests.support.repository import make_repository
 from volery import (
     Swarm,
     SwarmAgentError,
@@ -249,3 +250,21 @@ async def test_changing_the_pool_buys_nothing_again(model, volery):
     assert await fan_out("a", pool=["one"]) == ["a"]
     assert await fan_out("ab", pool="two") == ["a", "b"]
     assert [request.body["model"] for request in model.requests] == ["m", "other"]
+
+
+async def test_a_check_runs_again_once_a_new_fix_has_moved_its_branch(model, volery):
+    def respond(request):
+        write = ("write", {"path": "a.txt", "content": request.prompt})
+        call = ("read", {"path": "a.txt"}) if request.prompt == "check" else write
+        return request.tool_results[0] if request.tool_results else Say(calls=[call])
+
+    async def work(*prompts):
+        async with Swarm("job", allow="write") as swarm:
+            return [await swarm.run(one, isolation="worktree", branch="fix") for one in prompts]
+
+    model.respond = respond
+    make_repository(volery.workspace, {"a.txt": "broken"})
+    assert await work("first", "check") == await work("first", "check")
+    assert len(model.requests) == 4
+    await work("second")
+    assert (await work("second", "check"))[1] == "second"

@@ -55,6 +55,8 @@ class Calls:
             except asyncio.CancelledError:
                 self._abandon(run)
                 raise
+        if self._earlier:
+            self._earlier.freshness.hear_of(child)
         return child
 
     def copy(self, child: Child, order: Order) -> None:

@@ -106,6 +106,8 @@ class Intake:
             if run and not self._swarm.halt:
                 run.kill("Its caller stopped waiting for it.")
             raise
+        if self._reuse:
+            self._reuse.freshness.hear_of(child)
         return child
 
     def rank(self, child: Child) -> int | None:

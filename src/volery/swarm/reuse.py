@@ -26,8 +26,12 @@ class Freshness:
         spans = sorted((e.started_at, e.ended_at or e.started_at) for e in swarm.effects())
         self._starts = [start - _TIMESTAMP_SLACK for start, _ in spans]
         self._busy_until = list(accumulate((end for _, end in spans), max))
-        self.moved_branches: set[str] = set()
-        """Those that a child has committed to since."""
+        self._branches_moved_at: dict[str | None, float] = {}
+
+    def hear_of(self, child: Child) -> None:
+        """A child that this run has had. What it committed outdates earlier looks at its branch."""
+        if child.branch and child.ended_at and not child.reused:
+            self._branches_moved_at[child.branch] = child.ended_at
 
     def holds(self, child: Child, allowed: Set[str]) -> bool:
         return (
@@ -39,8 +43,9 @@ class Freshness:
         )
 
     def _is_on_moved_branch(self, child: Child) -> bool:
-        task = self._swarm.task(child.number) if self.moved_branches else Task()
-        return not self.moved_branches.isdisjoint((task.branch, task.base))
+        moved_at = self._branches_moved_at
+        task = self._swarm.task(child.number) if moved_at else Task()
+        return max(moved_at.get(task.branch, 0), moved_at.get(task.base, 0)) > (child.ended_at or 0)
 
     def _used_tools(self, child: Child) -> bool:
         return any(
@@ -78,7 +83,7 @@ class Reuse:
         for child in own.children():
             used.add(child.matched)
             if source is not own:
-                self.hear_of_end(child)
+                self.freshness.hear_of(child)
         ends = []
         for child in source.children():
             if child.number not in used and (groups is None or child.group_id in groups):
@@ -90,10 +95,6 @@ class Reuse:
         for effect in source.effects():
             if effect.fingerprint and effect.key not in used and self.freshness.same_workspace:
                 self._effects[effect.fingerprint].append(effect.key)
-
-    def hear_of_end(self, child: Child) -> None:
-        if child.branch and not child.reused:
-            self.freshness.moved_branches.add(child.branch)
 
     def claim(self, fingerprint: str, model: str) -> Child | None:
         """The next occurrence of this call, however it ended."""

@@ -201,8 +201,6 @@ class Swarm:
         if outcome.status is not Status.DONE and not self.is_leaf(run.session):
             for below in self.below(child.session_key):
                 below.kill(f"Its parent ended as {outcome.status}.")
-        if self.reuse:
-            self.reuse.hear_of_end(child)
         self._record_end(child, outcome)
         await self.store.latest.wait()
         del self.live[child.run_id], self._by_origin[child.origin]
