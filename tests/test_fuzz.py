@@ -182,6 +182,11 @@ def test_front_matter_only_narrows(text):
     assert set(task.tools) <= {"read"}
 
 
+def test_open_brackets_in_front_matter_hide_no_denial():
+    text = f"---\ndisallowedTools: {'(' * 1_000_000} Bash\n---\n"
+    assert apply_agent_type(Task(), text, ["read", "shell"]).tools == ("read",)
+
+
 @fuzz
 @given(soup(*"019.smhdH -e٣²", "inf", "nan") | st.from_regex(r"\d+\.?\d*[smhd]", fullmatch=True))
 def test_a_duration_is_a_finite_time_or_says_what_one_is(text):

@@ -13,6 +13,8 @@ BUILT_IN = {"general-purpose": "", "explore": _READ_ONLY, "plan": _READ_ONLY}
 _RENAMED = {"bash": "shell", "webfetch": "web_fetch", "multiedit": "edit"}
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^(\w+):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
+# As in Bash(git:*). One that is never closed is matched too, and kept, so that it is read only once.
+_SCOPE = re.compile(r"\([^)\n]*\)|(\([^)\n]*)")
 
 
 def apply_agent_type(task: Task, definition: str, tool_names: Collection[str]) -> Task:
@@ -32,7 +34,7 @@ def apply_agent_type(task: Task, definition: str, tool_names: Collection[str]) -
 
 
 def _names(listed: str, tool_names: Collection[str]) -> set[str]:
-    words = {word.lower() for word in re.findall(r"\w[\w-]*|\*", re.sub(r"\(.*?\)", "", listed))}
+    words = {word.lower() for word in re.findall(r"\w[\w-]*|\*", _SCOPE.sub(r"\1", listed))}
     words |= {_RENAMED[word] for word in words & _RENAMED.keys()}
     return {
         name for name in tool_names if {"*", name.lower(), name.lower().rpartition("__")[0]} & words

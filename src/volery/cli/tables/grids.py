@@ -80,16 +80,18 @@ def _delimiter(text: str, usual: str) -> str:
     csv.Sniffer is misled by a title, by prose and by decimal commas.
     """
 
-    def fit(delimiter: str) -> tuple[bool, int, int]:
+    def fit(delimiter: str) -> tuple[bool, bool, int, int]:
         widths: list[int] = []
+        is_even = False
         with suppress(_BadQuote):
             rows = (cells for _, cells in _parse(text, delimiter, Path()) if any(cells))
             widths.extend(map(len, islice(rows, SAMPLED_ROWS)))
+            is_even = len(set(widths)) == 1 and widths[0] > 1
         width, count = max(
             Counter(n for n in widths if n > 1).items(), key=lambda item: item[::-1], default=(1, 0)
         )
         is_table = delimiter == usual or count * 2 > len(widths) or (count > 0 and widths[0] > 1)
-        return is_table, count, width
+        return is_even, is_table, count, width
 
     return max([usual, *",;\t|"], key=fit)
 
