@@ -13,7 +13,7 @@ BUILT_IN = {"general-purpose": "", "explore": _READ_ONLY, "plan": _READ_ONLY}
 _RENAMED = {"bash": "shell", "webfetch": "web_fetch", "multiedit": "edit"}
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^(\w+):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
-# As in Bash(git:*). One that is never closed is matched too, and kept, so that it is read only once.
+# As in Bash(git:*). An unclosed one is matched too, and kept, so that it is read only once.
 _SCOPE = re.compile(r"\([^)\n]*\)|(\([^)\n]*)")
 
 
