@@ -2,7 +2,8 @@
 
     python -m benchmarks.plans [SIZE ...]
 
-The model answers at once, and each task has a gate of its own that costs next to nothing.
+With sizes, the takeover is left out. The model answers at once, and each task has a gate of its
+own that costs next to nothing.
 """
 
 import resource
@@ -17,7 +18,7 @@ from tests.support.model_server import Fail, ModelServer
 from tests.support.plans import ALLOW, Cast, landed, lay_out, lead
 from tests.support.volery import Volery
 
-TAKEOVERS = 10
+TASKS_WITH_DEATHS = 20
 
 
 @contextmanager
@@ -59,12 +60,13 @@ def takeover():
             return Fail(400, "It dies.")
         return lead(scene)
 
-    with running(2 * TAKEOVERS, Cast(lead=mortal)):
+    with running(TASKS_WITH_DEATHS, Cast(lead=mortal)):
         median, worst = statistics.median(gaps) * 1000, max(gaps) * 1000
     print(f"takeover, while lanes run: median {median:.0f} ms, worst {worst:.0f} ms of {len(gaps)}")
 
 
 if __name__ == "__main__":
-    takeover()
+    if not sys.argv[1:]:
+        takeover()
     for size in map(int, sys.argv[1:] or (25, 50, 100, 200)):
         overhead(size)

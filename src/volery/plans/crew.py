@@ -65,9 +65,8 @@ class Crew:
         if child.status is Status.DONE:
             self._book.record(j.Rested(who, self._capacity(who)))
         else:
-            self._book.record(
-                j.Left(who, f"Its turn ended as {child.status}: {child.outcome.error}")
-            )
+            trouble = f"Its turn ended as {child.status}: {child.outcome.error}"
+            self._book.record(j.Left(who, trouble))
 
     async def review(self, task: str, change: Change, verdict: j.Verdict) -> j.Verdict:
         """The same question gets the same answer: it is neither paid for nor gambled on twice."""

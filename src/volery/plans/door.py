@@ -22,7 +22,7 @@ from volery.tools.shell import Shell, shell
 _RECEIPTS: dict[type[acts.Act], str] = {
     acts.Merge: "It will land if the gates hold on the merged tree, or else go back to its lane.",
     acts.Ask: "Sent. The reply comes as a message after your turn.",
-    acts.Escalate: "Sent to the operator. End your turn: the answer comes as a message.",
+    acts.Escalate: "Sent. Say so, and end your turn: the answer comes as a message.",
 }
 
 
@@ -64,7 +64,7 @@ class Door:
             return ToolResult(self.status(asked.task))
 
         shapes = dict.fromkeys((*rules.LEAD_ACTS, *rules.LANE_ACTS))
-        tools = [act_tool(shape, act) for shape in shapes]
+        tools = [_tool_for(shape, act) for shape in shapes]
         about = "Show the plan, or one task in full."
         tools.append(define("status", about, Effect.ORCHESTRATE, Status, status))
         plain = self._book.swarm.services.tools["shell"].spec
@@ -109,6 +109,6 @@ class Door:
         return await shell(settings, arguments, context)
 
 
-def act_tool(shape: type[acts.Act], run: Run[Any]) -> Tool:
+def _tool_for(shape: type[acts.Act], run: Run[Any]) -> Tool:
     about = " ".join((shape.__doc__ or "").split())
     return define(acts.name_of(shape), about, Effect.ORCHESTRATE, shape, run)

@@ -32,8 +32,8 @@ class OutsideLead:
         """Its session, its epoch, and its brief."""
         rules.check_claim(self._state)
         session = f"outside:{secrets.token_hex(8)}"
-        self._renew()
         self._book.record(j.Launched(LEAD, session, outside=True))
+        self._renew()
         tools = self._plan.swarm.services.tools
         specs = (to_json(tools[name].spec) for name in lead_tools(self._state.contract))
         guide = "You end your turn with plan_wait, and act with plan_act. The acts:"

@@ -19,18 +19,21 @@ def told(state: State, entry: j.AnyEntry) -> tuple[Kind, str] | None:
         case j.Contracted():
             return "intervention", grants(entry.contract)
         case j.Launched(who=who) if who == LEAD:
-            how = "claims the plan" if entry.outside else "takes over" * (state.epoch > 1)
-            return "observation", f"Epoch {state.epoch}: a lead {how or 'begins'}"
+            how = "takes over" if state.epoch > 1 else "begins"
+            return (
+                "observation",
+                f"Epoch {state.epoch}: a lead {how}{' from outside' * entry.outside}",
+            )
+        case j.Reserved() if not state.lead:
+            return "observation", "The lead is kept for a claim over MCP"
         case j.Dispatched():
             return "delegation", f"{entry.task} goes to a lane, at epoch {entry.epoch}"
         case j.Seated():
             return "delegation", f"{entry.who} works on @{entry.account}"
         case j.Succeeded():
-            how = f"Epoch {state.epoch}: the lead" if entry.who == LEAD else entry.who
-            return (
-                "observation",
-                f"{how} hands off to @{entry.account} ({entry.reason}): {entry.packet}",
-            )
+            who = f"Epoch {state.epoch}: the lead" if entry.who == LEAD else entry.who
+            route = f"@{entry.account} ({entry.reason}): {entry.packet}"
+            return "observation", f"{who} hands off to {route}"
         case j.Left():
             return "observation", f"{entry.who} is gone. {entry.trouble}"
         case j.Judged(verdict=j.Verdict(failure=str(failure))):
@@ -42,12 +45,10 @@ def told(state: State, entry: j.AnyEntry) -> tuple[Kind, str] | None:
         case j.Bounced():
             return "observation", f"{entry.task} did not land. {entry.failure}"
         case j.Acted(act=acts.Escalate()):
-            return (
-                "intervention",
-                f"{entry.who} escalates {question([*state.escalations.values()][-1])}",
-            )
-        case j.Acted():
-            return ((text := _act(entry.who, entry.act)) and ("observation", text)) or None
+            *_, escalation = state.escalations.values()
+            return "intervention", f"{entry.who} escalates {question(escalation)}"
+        case j.Acted() if text := _act(entry.who, entry.act):
+            return "observation", text
         case j.Fenced():
             return "observation", f"{name_of(entry.act)} by {entry.caller} was refused as stale"
         case j.Lapsed():
