@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from tests.support.accounts import SPENT, declare, payer
+from tests.support.accounts import SPENT, declare, monthly, payer
 from tests.support.clis import own_login
 from tests.support.model_server import Fail, Stall, until
 from tests.support.parents import launch
@@ -43,6 +43,26 @@ def test_a_lead_at_its_usage_limit_is_succeeded_where_it_said(volery, model):
     assert (handoff["epoch"], packet["epoch"], packet["reason"]) == (2, 1, "usage_limit")
     assert packet["lanes"] == [{"task": "A", "stage": "ready", "account": "b"}]
     assert handoff["packet"] in done.out
+
+
+def test_a_lane_that_runs_low_hands_off_at_its_rework_with_its_own_plan(volery, model):
+    def tiring(scene):
+        is_first = payer(scene.request) == "b"
+        return [("outline", {"text": "First read, then write."})] if is_first else lane(scene)
+
+    # A turn is two requests of 15 tokens.
+    declare(volery, model, a="one", b=("two", monthly(38)), c=("two", monthly(10**6)))
+    cast = model.respond = Cast(A=tiring)
+
+    done = run_plan(volery, "---\npool: [a, b, c]\n---\n## A: One")
+
+    assert done.code == 0, done.err
+    assert [(h["reason"], h["account"]) for h in view(volery)["handoffs"]] == [
+        ("capacity_low", "c")
+    ]
+    assert "Read it first:\nFirst read, then write." in cast.heard("A")[-1]
+    assert "You changed nothing" in cast.heard("A")[-1]
+    assert "A: plan ready\n\nA: handoff /" in cast.heard("lead")[-1]
 
 
 def test_a_lead_that_fails_or_ignores_an_ask_twice_is_taken_over(volery, model):
