@@ -1,6 +1,6 @@
 """What capacity checks add to the fan-out: no pool, against pools of metered accounts.
 
-.venv/bin/python benchmarks/capacity.py [CHILDREN] [ROUNDS]
+scripts/bench capacity [CHILDREN] [ROUNDS]
 """
 
 import json
@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from trial import Workload, command, instant_model, last_words, settings, started
+from benchmarks.trial import Workload, command, instant_model, last_words, settings, started
 
 POOLS = {"no pool": [], "1 account": ["--pool", "a"], "3 accounts": ["--pool", "a,b,c"]}
 ACCOUNT = {"model": "bench/instant", "limits": [{"tokens": 10**12, "per": "day"}]}

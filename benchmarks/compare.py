@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.chart import chart
 from benchmarks.trial import CONTESTANTS, PEERS, TrialFailed, Workload, run_trial
 
 WORKLOADS = {
@@ -64,9 +65,10 @@ def race(workload, contestants, repeats, home):
 @click.option("-n", "--children", type=COUNT, help="Instead of each workload's own number.")
 @click.option("--width", type=COUNT, help="Instead of each workload's own width.")
 @click.option("-r", "--repeats", type=COUNT, default=3, help="The median run is shown.")
-def main(names, chosen, children, width, repeats):
+@click.option("--chart", "svg", type=Path, help="Draw the times in this SVG file.")
+def main(names, chosen, children, width, repeats, svg):
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    all_passed = True
+    all_passed, panels = True, {}
     with tempfile.TemporaryDirectory() as home:
         for name in names or WORKLOADS:
             workload = WORKLOADS[name]
@@ -77,6 +79,12 @@ def main(names, chosen, children, width, repeats):
             trials = race(workload, contestants, repeats, Path(home))
             report(name, workload, trials)
             all_passed &= len(trials) == len(contestants)
+            if not workload.crash:
+                drawn = [name for name in ("volery", *PEERS) if name in trials]
+                title = f"{name}: {workload.children:,}, {workload.width} at once"
+                panels[title] = {name: median(trials[name]).seconds for name in drawn}
+    if svg:
+        svg.write_text(chart(panels))
     sys.exit(not all_passed)
 
 

@@ -1,6 +1,6 @@
 """The Control UI on a large swarm, in Chromium: first paint, response, delay and its toll.
 
-python benchmarks/control_ui.py [--children 10000] [--rounds 3]
+scripts/bench control_ui [--children 10000] [--rounds 3]
 """
 
 import argparse
@@ -17,8 +17,8 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from playwright.sync_api import sync_playwright
-from trial import HERE, instant_model, settings, started
 
+from benchmarks.trial import HERE, instant_model, settings, started
 from volery.gateway.archive import Archive
 from volery.host.paths import Home
 from volery.records.events import Logged

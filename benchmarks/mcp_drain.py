@@ -1,6 +1,6 @@
 """Spawns and drains children through `volery mcp`, with the official SDK's client.
 
-    python benchmarks/mcp_drain.py [CHILDREN]
+    scripts/bench mcp_drain [CHILDREN]
 
 A wake-up lasts from the child's end, before that is committed, until its waiter has the result.
 """
@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
-from trial import instant_model, settings
 
+from benchmarks.trial import instant_model, settings
 from volery.gateway.archive import Archive
 from volery.host.paths import Home
 

@@ -1,6 +1,6 @@
 """How throughput grows with workers, and what a remote child costs. Linux only.
 
-    scripts/install-temporal && .venv/bin/python -m benchmarks.workers
+    scripts/install-temporal && scripts/bench workers
 
 The gateway, the workers, Temporal's development server and a scripted model share this machine.
 """
