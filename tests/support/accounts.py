@@ -42,7 +42,7 @@ def writes_files(count, **say):
     def respond(request):
         packet = packet_in(request)
         written = (
-            sum(line.startswith(("wrote", "write returned")) for line in packet["done"])
+            sum(line.startswith(("wrote", "Called write")) for line in packet["done"])
             if packet
             else 0
         )
