@@ -4,7 +4,8 @@ import random
 import pytest
 
 from volery.config.loading import load_settings, parse_settings
-from volery.config.patching import patch_settings, redacted
+from volery.config.patching import patch_settings
+from volery.config.redaction import redacted
 from volery.records.errors import UsageError
 
 ON = {"tools": {"swarm": {"enabled": True}}}

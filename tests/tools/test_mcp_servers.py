@@ -38,7 +38,7 @@ async def test_stdio_is_one_shared_process_with_a_clean_environment(box):
         (pid,) = {value["pid"] for value in sums}
         seen = [await calls[0]("env_get", name=name) for name in ("GIVEN", "MODE", "OTHER_KEY")]
         assert seen == ["[redacted]", "fast", "unset"]
-        assert running.secrets() == ["dummy-token-123"]
+        assert running.secrets() == {"dummy-token-123"}
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
 

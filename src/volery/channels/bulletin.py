@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 
 from volery.records import events
 from volery.records.children import Kind, Status
+from volery.records.display import bar, clip
+from volery.records.redaction import redact
 from volery.records.swarms import Header, SwarmStatus
 from volery.swarm.board import Board, Row
 
@@ -19,7 +21,7 @@ _BAR_WIDTH = 10
 class Bulletin:
     def __init__(self, header: Header, secrets: Collection[str]) -> None:
         self._header = header
-        self._secrets = sorted(secrets, key=len, reverse=True)
+        self._secrets = secrets
         self._boards: defaultdict[str, Board] = defaultdict(Board)
         self._group_of: dict[str, str] = {}
         self._newest = ""
@@ -79,7 +81,7 @@ class Bulletin:
         yield f"Swarm {self._header.id}: {'group ended' if is_over else change.status}"
         yield self._plain(self._header.name, 80)
         for title, row in list(board.phases.items())[-_MOST_PHASES:]:
-            yield f"{_bar(row)} {self._plain(title, 40)}".rstrip()
+            yield f"{_progress(row)} {self._plain(title, 40)}".rstrip()
         yield ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
         cost = "" if board.usage.cost_usd is None else f", ${board.usage.cost_usd:,.2f}"
         yield f"{board.usage.tokens:,} tokens{cost}"
@@ -88,14 +90,11 @@ class Bulletin:
         yield "" if is_over else self._plain(change.reason or "", 300)
 
     def _plain(self, text: str, width: int, *, keep_lines: bool = False) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[redacted]")
-        kept = "\n" * keep_lines
+        text, kept = redact(text, self._secrets), "\n" * keep_lines
         shown = "".join(c if c.isprintable() or c == kept else " " for c in text[: width + 1])
-        return (shown if len(shown) <= width else f"{shown[: width - 1]}…").strip()
+        return clip(shown, width).strip()
 
 
-def _bar(row: Row) -> str:
+def _progress(row: Row) -> str:
     ended, total = sum(n for status, n in row.counts.items() if status.ended), len(row.dots)
-    full = "█" * (_BAR_WIDTH * ended // max(total, 1))
-    return f"{full:░<{_BAR_WIDTH}} {ended:,}/{total:,}"
+    return f"{bar(_BAR_WIDTH * ended // max(total, 1), _BAR_WIDTH)} {ended:,}/{total:,}"

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from volery.cli.terminal import elapsed, one_line, say, spending
 from volery.records import events
 from volery.records.children import Status
+from volery.records.display import bar
 from volery.swarm.board import Board
 
 _BAR_WIDTH = 12
@@ -60,9 +61,9 @@ class Lines:
     def downloads(self) -> Iterator[str]:
         for event in self._downloads.values():
             if event.done < event.total:
-                bar = ("█" * (_BAR_WIDTH * event.done // event.total)).ljust(_BAR_WIDTH, "░")
+                progress = bar(_BAR_WIDTH * event.done // event.total, _BAR_WIDTH)
                 megabytes = f"{event.done / 1e6:,.0f}/{event.total / 1e6:,.0f} MB"
-                yield f"Downloading {one_line(event.model)} {bar} {megabytes}"
+                yield f"Downloading {one_line(event.model)} {progress} {megabytes}"
 
     def clock(self) -> str:
         return elapsed(time.monotonic() - self._began)

@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from volery.records.base import Json
+from volery.records.display import clip
 from volery.records.errors import VoleryError
 from volery.records.messages import Usage
 
@@ -18,8 +19,7 @@ def plain(text: str) -> str:
 
 
 def one_line(text: str, width: int = 200) -> str:
-    line = plain(" ".join(text[: 4 * width].split()))
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    return clip(plain(" ".join(text[: 4 * width].split())), width)
 
 
 def say(text: str) -> None:

@@ -11,7 +11,7 @@ from volery.records.errors import UsageError
 MAX_SETTINGS_BYTES = 1 << 20
 
 
-def settings_path(flag: Path | None, environ: Mapping[str, str]) -> Path:
+def settings_path(flag: str | Path | None, environ: Mapping[str, str]) -> Path:
     """`--config`, else VOLERY_CONFIG, else volery.json in the platform's config folder."""
     if named := flag or environ.get("VOLERY_CONFIG"):
         return Path(named).expanduser()
@@ -20,7 +20,7 @@ def settings_path(flag: Path | None, environ: Mapping[str, str]) -> Path:
     return platformdirs.user_config_path("volery") / "volery.json"
 
 
-def load_settings(flag: Path | None, environ: Mapping[str, str]) -> Settings:
+def load_settings(flag: str | Path | None, environ: Mapping[str, str]) -> Settings:
     path = settings_path(flag, environ)
     text = read_settings_text(path)
     if text is not None:

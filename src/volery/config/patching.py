@@ -9,13 +9,11 @@ import msgspec
 from volery.config.checking import check_settings, respell
 from volery.config.document import Span, read_document
 from volery.config.loading import read_settings_text
-from volery.config.redaction import HIDDEN, redacted
+from volery.config.redaction import HIDDEN
 from volery.config.schema import Settings
 from volery.records.atomic import write_atomically
 from volery.records.base import Json, to_json
 from volery.records.errors import UsageError
-
-__all__ = ["patch_settings", "redacted"]
 
 _SWITCHES = ("swarm", "codeMode")
 _LINE_END = re.compile("[\r\n\u2028\u2029]")
@@ -37,7 +35,6 @@ def patch_settings(path: Path, patch: Json) -> Settings:
         if not _same(old, new):
             edited = _edit_document(text, old, new, str(path))
             try:
-                path.resolve().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 write_atomically(path, (bom + edited).encode())
             except OSError as error:
                 raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from volery.config.agents import Roster
 from volery.config.loading import load_settings
@@ -16,6 +15,7 @@ from volery.records.base import Json, to_json
 from volery.records.children import Status
 from volery.records.errors import Paused
 from volery.records.messages import ToolSpec
+from volery.records.nesting import nests_within
 from volery.records.suggest import nearest
 from volery.records.swarms import Header, SwarmStatus
 from volery.scripts.code_mode import EXEC, WAIT
@@ -86,8 +86,7 @@ class Parent:
         return self._read_roster(swarm.header) if follows_file else swarm.services.roster
 
     def _read_roster(self, header: Header) -> Roster:
-        config = header.grant.config
-        return Roster(load_settings(Path(config) if config else None, self._environ), header.grant)
+        return Roster(load_settings(header.grant.config, self._environ), header.grant)
 
     async def _announcements(self, swarm: Swarm) -> dict[str, Json]:
         """MCP cannot begin a client's next turn, so they ride on its next result."""
@@ -100,14 +99,7 @@ class Parent:
 
 
 def _answer(value: dict[str, Json], *, is_error: bool = False) -> Answer:
-    return Answer(to_json(value), is_error, value if _nests_within(value, _DEEPEST) else None)
-
-
-def _nests_within(value: Json, depth: int) -> bool:
-    if not isinstance(value, dict | list):
-        return True
-    parts = value.values() if isinstance(value, dict) else value
-    return depth > 0 and all(_nests_within(part, depth - 1) for part in parts)
+    return Answer(to_json(value), is_error, value if nests_within(value, _DEEPEST) else None)
 
 
 def _turn_of(meta: Mapping[str, Json]) -> str | None:

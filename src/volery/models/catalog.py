@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +13,8 @@ from volery.models.protocol import Model
 from volery.models.providers import PRESETS, PRICED, endpoint_of
 from volery.records.errors import UsageError
 from volery.records.events import Downloading
+from volery.records.redaction import worth_hiding
+from volery.records.suggest import closest
 
 if TYPE_CHECKING:
     from volery.models.connections import Connections
@@ -26,8 +27,6 @@ Name a model as provider/id, with --model or with agents.defaults.model in the s
   local/HUB_ID_OR_FOLDER                              embedded; needs the extra volery[local]
   NAME/ID                                             your own server, under models.providers
   bedrock/ID, groq/ID, mistral/ID and more            needs the extra volery[providers]"""
-SHORTEST_SECRET = 8
-"""A shorter value is a placeholder, and hiding it would mangle ordinary text."""
 SECRET_VARIABLE = re.compile(r"_API_KEY$|^HF_TOKEN$|^AWS_\w*(SECRET|TOKEN)")
 
 
@@ -81,7 +80,7 @@ class Catalog:
             values.append(endpoint.key or "")
             for value in endpoint.headers.values():
                 values += value, re.sub(r"(?i)^(bearer|basic) ", "", value)
-        return frozenset(v for value in values if len(v := value.strip()) >= SHORTEST_SECRET)
+        return worth_hiding(map(str.strip, values))
 
     async def aclose(self) -> None:
         if self._connections:
@@ -124,9 +123,9 @@ class Catalog:
         }
         nearest = [full for full, bare in listed.items() if bare == name]
         if model_id:
-            others = get_close_matches(provider[:200].lower(), self._providers, 1)
+            others = closest(provider, self._providers)
             nearest += [f"{other}/{model_id[:200]}" for other in others]
-        nearest += get_close_matches(name[:200], [*self._aliases, *listed], 1)
+        nearest += closest(name, [*self._aliases, *listed])
         advice = f"Did you mean {nearest[0]!r}? " if nearest else ""
         if not model_id and not nearest:
             advice = "A short name needs an entry in models.aliases. "

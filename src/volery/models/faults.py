@@ -8,7 +8,9 @@ import msgspec
 
 from volery.models.limits import retry_after, subscription_is_spent
 from volery.records.base import Json
+from volery.records.display import clip
 from volery.records.errors import Fault, ModelError
+from volery.records.redaction import redact
 
 LONGEST_THROTTLE_SECONDS = 900
 """A limit that takes longer to lift is a spent quota."""
@@ -88,10 +90,8 @@ def refusal(
 
 def tidy(message: str, secrets: Iterable[str]) -> str:
     """One short printable line, without the secrets that a server may have repeated."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        message = message.replace(secret, "[redacted]")
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", message).split())
-    return line if len(line) <= LONGEST_MESSAGE else line[: LONGEST_MESSAGE - 1] + "…"
+    printable = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", redact(message, secrets))
+    return clip(" ".join(printable.split()), LONGEST_MESSAGE)
 
 
 def _innermost(body: str) -> dict[str, Json]:

@@ -6,14 +6,20 @@ MAX_NESTING = 200
 """Well below Python's recursion limit, so that what is stored can be read from any call depth."""
 
 
-def check_nesting(value: Json) -> Json:
-    """Returns the value. Raises ValueError."""
+def nests_within(value: Json, depth: int) -> bool:
     level = [value]
-    for _ in range(MAX_NESTING + 1):
+    for _ in range(depth + 1):
         nested = [node for node in level if isinstance(node, list | dict)]
         if not nested:
-            return value
+            return True
         level = [
             part for node in nested for part in (node.values() if isinstance(node, dict) else node)
         ]
-    raise ValueError(f"it is nested over {MAX_NESTING} levels deep")
+    return False
+
+
+def check_nesting(value: Json) -> Json:
+    """Returns the value. Raises ValueError."""
+    if not nests_within(value, MAX_NESTING):
+        raise ValueError(f"it is nested over {MAX_NESTING} levels deep")
+    return value

@@ -6,8 +6,13 @@ from difflib import get_close_matches
 _LONGEST_WORD = 200
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
-    """` Did you mean "x"?`, to append to a sentence, or "" when no choice is close."""
+def closest(word: str, choices: Iterable[str]) -> list[str]:
+    """The best match in any letter case, or none."""
     spellings = {choice.casefold(): choice for choice in choices}
     matches = get_close_matches(word[:_LONGEST_WORD].casefold(), spellings, n=1)
-    return f' Did you mean "{spellings[matches[0]]}"?' if matches else ""
+    return [spellings[match] for match in matches]
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """` Did you mean "x"?`, to append to a sentence, or "" when no choice is close."""
+    return "".join(f' Did you mean "{match}"?' for match in closest(word, choices))

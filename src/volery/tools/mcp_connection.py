@@ -23,6 +23,7 @@ from volery.host.processes import Supervisor
 from volery.records.base import Json, to_json
 from volery.records.errors import ToolError, UsageError
 from volery.records.messages import ToolSpec
+from volery.records.redaction import redact
 from volery.tools.define import MAX_BYTES, PAGE_CHARACTERS, too_large
 from volery.tools.policy import mcp_prefix, plain_name
 from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
@@ -39,7 +40,7 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 class Connection:
     def __init__(
-        self, name: str, server: McpServer, supervisor: Supervisor, secrets: list[str]
+        self, name: str, server: McpServer, supervisor: Supervisor, secrets: frozenset[str]
     ) -> None:
         self._name, self._server = name, server
         self._supervisor, self._secrets = supervisor, secrets
@@ -179,9 +180,7 @@ class Connection:
         return ToolResult(whole if structured is None else json.loads(whole))
 
     def _redact(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[redacted]")
-        return text
+        return redact(text, self._secrets)
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

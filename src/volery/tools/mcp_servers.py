@@ -11,6 +11,7 @@ import msgspec
 from volery.config.schema import McpServer
 from volery.host.processes import HARMLESS_VARIABLES, Supervisor, clean_environment
 from volery.records.errors import UsageError
+from volery.records.redaction import worth_hiding
 from volery.tools.protocol import Tool
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 SECRET_NAME = re.compile("key|token|secret|passw|auth|credential|cookie", re.IGNORECASE)
-SHORTEST_SECRET = 8  # to hide "1" or "true" would garble every text
 
 
 class McpServers:
@@ -46,8 +46,8 @@ class McpServers:
                 raise UsageError(f"Two MCP tools are both called {tool.spec.name}.")
         return [tools[name] for name in sorted(tools)]  # a steady order keeps prompts cached
 
-    def secrets(self) -> list[str]:
-        """What the servers are given that must not be stored or printed, longest first."""
+    def secrets(self) -> frozenset[str]:
+        """What the servers are given that must not be stored or printed."""
         found = set()
         for server in self._servers.values():
             for variable, _ in VARIABLE.findall(msgspec.json.encode(server).decode()):
@@ -59,7 +59,7 @@ class McpServers:
                 if SECRET_NAME.search(name):
                     value = VARIABLE.sub(lambda match: self._value_of(match) or "", text)
                     found |= {value, value.rpartition(" ")[2]}  # also without "Bearer"
-        return sorted((s for s in found if len(s) >= SHORTEST_SECRET), key=len, reverse=True)
+        return worth_hiding(found)
 
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.aclose() for connection in self._connections))

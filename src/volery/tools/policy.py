@@ -1,11 +1,11 @@
 """Who may call which tool: pure decisions over an agent's policy and the operator's grants."""
 
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from volery.config.schema import Permission
 from volery.records.errors import UsageError
+from volery.records.suggest import closest
 from volery.records.swarms import PLAN_GRANTS
 from volery.tools.protocol import Effect, Tool
 
@@ -44,7 +44,7 @@ def check_grants(words: Iterable[str], mcp_server_names: Iterable[str]) -> froze
     grants = frozenset(word.strip().lower() for word in ",".join(words).split(",")) - {""}
     for word in sorted(grants):
         if word not in (*known, *PLAN_GRANTS) and not word.startswith(prefixes):
-            nearest = get_close_matches(word, known, n=1)
+            nearest = closest(word, known)
             hint = f"Did you mean '{nearest[0]}'?" if nearest else f"It takes {', '.join(known)}."
             raise UsageError(f"--allow does not know '{word}'. {hint}")
     return grants

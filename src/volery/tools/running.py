@@ -7,9 +7,8 @@ import msgspec
 from volery.records.base import Json, to_json
 from volery.records.effects import ToolOutcome
 from volery.records.errors import ToolError
+from volery.records.redaction import redact, worth_hiding
 from volery.tools.protocol import Tool, ToolContext
-
-_SHORTEST_SECRET = 8
 
 
 async def run_tool(
@@ -26,8 +25,6 @@ async def run_tool(
 
 def _scrub(outcome: ToolOutcome, secrets: Iterable[str]) -> ToolOutcome:
     """A file or a command may hold one of Volery's own keys."""
-    clean = original = to_json(outcome)
-    for secret in secrets:
-        if len(secret) >= _SHORTEST_SECRET:
-            clean = clean.replace(to_json(secret)[1:-1], "[redacted]")
+    original = to_json(outcome)
+    clean = redact(original, (to_json(secret)[1:-1] for secret in worth_hiding(secrets)))
     return outcome if clean == original else msgspec.json.decode(clean, type=ToolOutcome)

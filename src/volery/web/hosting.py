@@ -68,7 +68,7 @@ class Hosting:
 
     async def _resume(self, errand: Resume) -> str:
         header = await self._header(errand.swarm_id)
-        if header.halt and header.halt.is_final:
+        if header.is_final:
             raise UsageError(f"{header.id} has ended, as {header.status}.")
         if header.kind is SwarmKind.LIBRARY:
             raise UsageError(f"A Python program began {header.id}. Run that program again.")

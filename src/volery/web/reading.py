@@ -40,7 +40,7 @@ def standing(archive: Archive, swarm_id: str) -> dict[str, Json]:
         header, missing = reader.header(), reader.missing_grants()
         has_answered = header.kind is SwarmKind.ASK and header.status is SwarmStatus.DONE
         answer = reader.value() if has_answered else None
-    is_open = not (header.halt and header.halt.is_final)
+    is_open = not header.is_final
     is_idle = summary.status is not SwarmStatus.RUNNING
     return {
         **msgspec.to_builtins(msgspec.structs.replace(summary, failures=[])),

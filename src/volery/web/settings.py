@@ -1,7 +1,6 @@
 """The API of the settings file, which is read afresh for each request and each new session."""
 
 import asyncio
-from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -20,7 +19,7 @@ from volery.web.replies import body, reply
 class SettingsApi:
     def __init__(self, gateway: Gateway, grant: Grant) -> None:
         self._environ, self._home, self._grant = gateway.environ, gateway.home, grant
-        self._flag = Path(grant.config) if grant.config else None
+        self._flag = grant.config
 
     def routes(self) -> list[Route]:
         return [

@@ -1,8 +1,6 @@
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 import click
 
@@ -12,10 +10,10 @@ from volery.cli.launch import FAILED, with_gateway
 from volery.cli.options import config_option, duration, json_option, words
 from volery.cli.terminal import elapsed, one_line, print_json, print_table, print_text, say
 from volery.config.loading import load_settings
-from volery.config.schema import Settings
 from volery.gateway.accounts import open_pool, standings
 from volery.gateway.gateway import Gateway
 from volery.records.capacity import Standing
+from volery.records.display import bar
 from volery.records.errors import UsageError
 
 _BAR_CELLS = 20
@@ -39,7 +37,7 @@ def command(context: click.Context, config: str | None, as_json: bool) -> None:
 
 @with_gateway
 async def _list(gateway: Gateway, config: str | None, as_json: bool) -> None:
-    listed = standings(_settings(config), os.environ, gateway.home)
+    listed = standings(load_settings(config, gateway.environ), gateway.environ, gateway.home)
     if as_json:
         print_json(listed)
     elif listed:
@@ -127,26 +125,22 @@ async def release(
     return None if was_held else FAILED
 
 
-def _settings(config: str | None) -> Settings:
-    return load_settings(Path(config) if config else None, os.environ)
-
-
 def _pool(
     gateway: Gateway, config: str | None, names: Sequence[str] | None
 ) -> AbstractContextManager[Pool]:
-    return open_pool(_settings(config), os.environ, gateway.home, names)
+    return open_pool(load_settings(config, gateway.environ), gateway.environ, gateway.home, names)
 
 
 def _row(standing: Standing) -> list[str]:
     free, resets_at = standing.headroom_pct, standing.resets_at
-    cells = round((free or 0) * _BAR_CELLS / 100)
-    bar = ("█" * cells).ljust(_BAR_CELLS, "░") + ("?" if free is None else f"{free:.0f}%").rjust(5)
+    gauge = bar(round((free or 0) * _BAR_CELLS / 100), _BAR_CELLS)
+    gauge += ("?" if free is None else f"{free:.0f}%").rjust(5)
     resets = ""
     if resets_at:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(resets_at))
         resets = f"{when} (in {elapsed(resets_at - time.time())})"
     return [
-        *(one_line(standing.name), one_line(standing.vendor), bar, standing.verdict),
+        *(one_line(standing.name), one_line(standing.vendor), gauge, standing.verdict),
         *(one_line(standing.binding_window or ""), resets, standing.source or ""),
         str(standing.leases),
     ]

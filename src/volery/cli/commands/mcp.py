@@ -34,7 +34,7 @@ _WHERE_IT_GOES = {"claude": "Run this command.", "codex": "Add this to ~/.codex/
 @with_gateway
 async def command(gateway: Gateway, key: str | None, client: str | None, grant: Grant) -> int:
     """Serve the parent tools over MCP, on standard input and output."""
-    settings = load_settings(Path(grant.config) if grant.config else None, gateway.environ)
+    settings = load_settings(grant.config, gateway.environ)
     check_grants(grant.allow or (), settings.mcp_servers)
     header = new_header(key and key.removeprefix("swarm:"), SwarmKind.MCP, "MCP on stdio", grant)
     is_stored = gateway.archive.has(header.id)

@@ -6,8 +6,6 @@ from pathlib import Path
 from volery.harnesses.protocol import Harness
 from volery.tools.protocol import ToolContext
 
-CLI_NAMES = ("claude", "codex")
-
 
 def open_cli(
     name: str, *, context: ToolContext, environ: Mapping[str, str], folder: Path, home: Path | None

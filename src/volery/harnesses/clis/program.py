@@ -20,13 +20,13 @@ from volery.records.base import Json
 from volery.records.capacity import Reading
 from volery.records.errors import Fault, ModelError
 from volery.records.messages import ToolMessage
+from volery.records.redaction import worth_hiding
 
 DEFAULT = "default"
 """As a model's id, it leaves the choice to the CLI."""
 SILENCE_SECONDS = 900
 """Both CLIs notice a stalled request well before this, so the CLI itself must hang."""
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD")
-_SHORTEST_SECRET = 8
 
 Report: TypeAlias = Callable[[Reading], None]
 
@@ -105,12 +105,8 @@ class Program(ABC):
 
     def explain(self, model: str, error: ModelError) -> ModelError:
         advice = f" (log in with `{self.login_command}`)" * (error.fault is Fault.CREDENTIALS)
-        secrets = [
-            value
-            for name, value in self._environ.items()
-            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET
-        ]
-        message = tidy(f"{model}: {error}", secrets) + advice
+        keys = (value for name, value in self._environ.items() if _SECRET_VARIABLE.search(name))
+        message = tidy(f"{model}: {error}", worth_hiding(keys)) + advice
         return ModelError(message, error.fault, error.retry_after)
 
     @asynccontextmanager

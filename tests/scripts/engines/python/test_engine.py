@@ -6,13 +6,14 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.resources import files
 
 import msgspec
 import pytest
 
 from volery.records.errors import ScriptError
 from volery.records.scripts import Answer, Language, Program
-from volery.scripts.engines.python import PythonEngine, declarations
+from volery.scripts.engines.python import PythonEngine
 
 
 @pytest.fixture
@@ -279,5 +280,6 @@ def test_a_busy_worker_is_spared_ctrl_c_and_ends_with_its_killed_owner(tmp_path)
 async def test_every_declared_global_exists(make):
     names = ["agents", "tools", "args", "phase", "log", "failure", "all_settled", "Failure"]
     names += ["SwarmAgentError", "SwarmRefusedError", "ToolError", "race"]
-    assert all(name in declarations() for name in names)
+    stub = files("volery.scripts.engines.python").joinpath("script.pyi").read_text()
+    assert all(name in stub for name in names)
     assert value(await make(f"len([{', '.join(names)}])").start()) == len(names)

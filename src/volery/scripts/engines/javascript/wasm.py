@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import importlib.util
 import os
-import tempfile
 from collections.abc import Set
 from pathlib import Path
 
 import wasmtime
 
+from volery.records.atomic import write_atomically
 from volery.records.errors import ScriptError, StoreError
 
 
@@ -29,7 +29,7 @@ def keep(wasm: bytes, runtimes_dir: Path) -> None:
     path = runtimes_dir / f"{digest(wasm)}.wasm"
     try:
         if not path.exists() or path.read_bytes() != wasm:
-            _write(path, wasm)
+            write_atomically(path, wasm)
     except OSError as error:
         raise StoreError(f"Cannot save the JavaScript engine as {path}: {error}") from error
 
@@ -65,7 +65,8 @@ def compiled(engine: wasmtime.Engine, wasm: bytes, cache_dir: Path) -> wasmtime.
             return wasmtime.Module.deserialize_file(engine, str(path))
     module = wasmtime.Module(engine, wasm)
     with contextlib.suppress(OSError):
-        _write(path, module.serialize())
+        path.unlink(missing_ok=True)  # or the new file would keep its mode
+        write_atomically(path, bytes(module.serialize()))
     return module
 
 
@@ -73,16 +74,3 @@ def _wasmtime_release() -> str:
     # importlib.metadata takes longer to import than a VM takes to start.
     records = Path(wasmtime.__file__).parent.parent.glob("wasmtime-*.dist-info")
     return max((record.stem for record in records), default="wasmtime")
-
-
-def _write(path: Path, data: bytes | bytearray) -> None:
-    """Owner-only, and whole or absent, whatever races or crashes."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.touch(mode=0o600)
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)

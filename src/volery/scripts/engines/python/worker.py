@@ -35,6 +35,5 @@ def _launcher(cache_dir: Path) -> Path:
     script = f'#!/bin/sh\nexec {command} "$@"\n'.encode()
     path = cache_dir / f"monty-{hashlib.sha256(script).hexdigest()[:16]}"
     if not path.exists():
-        cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(path, script, new_mode=0o700)
     return path
