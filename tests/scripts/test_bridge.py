@@ -1,10 +1,8 @@
 import asyncio
-import sqlite3
-from contextlib import closing
 
 import pytest
 
-from tests.support.model_server import Say, Stall, structured, until
+from tests.support.model_server import Stall, structured, until
 from tests.support.volery import wait_for
 
 
@@ -118,23 +116,6 @@ def test_children_are_killed_by_the_end_of_their_script_and_not_before(volery, m
     model.respond = respond
     done = volery.run('return Promise.race(["slow", "fast"].map(w => agents.run(w)))', "--json")
     assert [f["error"] for f in done.json["failures"]] == ["Its script ended before it did."]
-
-
-def test_a_crash_just_after_a_script_ended_starts_none_of_its_children(volery, model):
-    def respond(request):
-        if request.prompt == "child":
-            return Stall()
-        code = 'await agents.run("child")'
-        return "over" if request.tool_results else Say(calls=[("exec", {"code": code})])
-
-    model.respond = respond
-    crash(volery.start("ask", "parent", "--id", "a"), model, 2)
-    with closing(sqlite3.connect(volery.home / "swarms/a/swarm.db")) as database, database:
-        ended = "json_set(CAST(record AS TEXT), '$.ended', json('true'))"
-        database.execute(f"UPDATE scripts SET record = CAST({ended} AS BLOB)")
-    [killed] = volery("resume", "a", "--json").json["failures"]
-    assert killed["error"] == "Its script ended before it did."
-    assert [request.prompt for request in model.requests] == ["parent", "child", "parent"]
 
 
 @pytest.mark.parametrize("ids", ["1, 1", "2 ** 63", "-1"])

@@ -166,6 +166,7 @@ class Bridge:
                 case "cancel" if note.id in self._open_ids:
                     self._settled.append(note.id)
                     if task := self._performing.get(note.id):
+                        self._operations.abandon(note.id)
                         task.cancel()
         self._notes.clear()
 

@@ -13,7 +13,7 @@ from volery.records.errors import Refused
 from volery.records.scripts import OpenCall, Script
 from volery.scripts.agent_types import BUILT_IN, apply_agent_type
 from volery.scripts.programs import SAVED_WORKFLOWS
-from volery.swarm.intake import Intake
+from volery.swarm.intake import ABANDONED, Intake
 from volery.swarm.swarm import Swarm
 from volery.tools.protocol import Effect
 
@@ -79,11 +79,18 @@ class Operations:
         except (ValueError, RecursionError) as error:
             raise Rejection("TypeError", str(error).replace("`$.", "`")) from None
         try:
-            return await self._perform(
-                call.op, params, f"{self._script.number}-{call.id}", open_call
-            )
+            return await self._perform(call.op, params, self._origin(call.id), open_call)
         except Refused as refusal:
             raise Rejection("SwarmRefusedError", str(refusal)) from None
+
+    def abandon(self, call_id: int) -> None:
+        """Kill the call's child now, in the transaction that drops the call."""
+        child = self._swarm.find(self._origin(call_id))
+        if child and not child.status.ended:
+            self._swarm.live[child.run_id].kill(ABANDONED)
+
+    def _origin(self, call_id: int) -> str:
+        return f"{self._script.number}-{call_id}"
 
     async def _perform(self, op: str, params: _Params, origin: str, call: OpenCall) -> Result:
         intake = self._intake

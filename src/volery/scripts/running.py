@@ -52,10 +52,11 @@ class Scripts:
         return self.by_origin[origin]
 
     def take_up(self) -> None:
-        # A crash may have come between the end of a script and the ends of its children.
-        self._kill_children({script.group_id for script in self.by_origin.values() if script.ended})
         for script in self.unfinished():
-            if script.number not in self._jobs:
+            caller = self._swarm.child(script.origin.partition("/")[0])
+            if caller and caller.outcome:  # a crash came between its end and the script's
+                self.kill(script)
+            elif script.number not in self._jobs:
                 self._start(script, self._swarm.store.read.program(script.number))
 
     def unfinished(self) -> list[Script]:
@@ -140,9 +141,6 @@ class Scripts:
         else:
             script.error = ending.message
         self._swarm.store.end_script(script)
-        self._kill_children({script.group_id})
-
-    def _kill_children(self, group_ids: set[str]) -> None:
         for run in self._swarm.live.values():
-            if run.child.group_id in group_ids:
+            if run.child.group_id == script.group_id:
                 run.kill("Its script ended before it did.")

@@ -13,6 +13,8 @@ from volery.swarm.admission import Order
 from volery.swarm.reuse import Reuse
 from volery.swarm.swarm import Swarm
 
+ABANDONED = "Its caller stopped waiting for it."
+
 
 class Intake:
     def __init__(
@@ -104,7 +106,7 @@ class Intake:
                 await self._swarm.first_end([run])
         except asyncio.CancelledError:
             if run and not self._swarm.halt:
-                run.kill("Its caller stopped waiting for it.")
+                run.kill(ABANDONED)
             raise
         if self._reuse:
             self._reuse.freshness.hear_of(child)

@@ -37,7 +37,6 @@ class Run:
         self.waits = 0
         """How often it has waited for an account."""
         self.job: asyncio.Task[None] | None = None
-        self._verdict: Outcome | None = None
         self._scope: asyncio.Timeout | None = None
         self._is_interrupted = False
         self._counted_to: float | None = None
@@ -52,7 +51,10 @@ class Run:
         self.job = self.job or asyncio.create_task(self._live())
 
     def kill(self, reason: str) -> None:
-        self._verdict = self._verdict or Outcome(Status.KILLED, error=reason)
+        """The outcome is stored ahead of the end, so that a crash does not bring it back."""
+        if not self.child.outcome:
+            self.child.outcome = Outcome(Status.KILLED, error=reason)
+            self.save()
         self._interrupt()
         self.start()  # one that is parked needs a task to end in
 
@@ -127,12 +129,12 @@ class Run:
         finally:
             self.seat.leave()
             self.job = None
-            if self._verdict and not self.child.status.ended and not self.swarm.breakdown:
+            if self.child.outcome and not self.child.status.ended and not self.swarm.breakdown:
                 self.start()  # it was killed while it parked
 
     async def _outcome(self) -> Outcome:
-        if self._verdict:
-            return self._verdict
+        if self.child.outcome:
+            return self.child.outcome
         self.swarm.check_running()
         scope, self._is_interrupted = asyncio.timeout(None), False
         try:
@@ -148,8 +150,8 @@ class Run:
             self._scope = None
 
     def _after_interruption(self) -> Outcome:
-        if self._verdict:
-            return self._verdict
+        if self.child.outcome:
+            return self.child.outcome
         if self._is_interrupted:
             raise Paused
         return Outcome(Status.TIMEOUT, error=f"It ran past its limit of {self._limit():g} s.")
@@ -225,7 +227,7 @@ class Run:
     async def _close_worktree(self) -> None:
         child = self.child
         try:
-            if self.task.isolation and child.attempts and not self._worktree and self._verdict:
+            if self.task.isolation and child.attempts and not self._worktree and child.outcome:
                 await self._workspace()  # killed before it took up the work of its last life
             if self._worktree:
                 await self.stored.wait()

@@ -1,0 +1,85 @@
+"""A crash between the decision to kill a child and its end does not bring the child back."""
+
+import asyncio
+import signal
+import sys
+
+from tests.support.model_server import Fail, Stall, until
+from tests.support.parents import calling, connect
+from volery.swarm.swarm import Swarm
+
+NESTED = {"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}}
+# It dies as soon as the first write that holds the given text is committed.
+DIES = """
+import os, signal
+from volery.cli import main
+from volery.store.writing import Store
+
+def write(store, sql, *values, write=Store.write):
+    write(store, sql, *values)
+    if %r in f"{sql} {values}":
+        store._thread.submit(int).result()
+        store._flush()
+        store._thread.submit(os.kill, os.getpid(), signal.SIGKILL).result()
+
+Store.write = write
+main()
+"""
+
+
+def crash_and_resume(volery, model, write, name, source):
+    """Returns the prompts that the resume sent."""
+    run = ("run", volery.write(name, source), "--id", "a")
+    process = volery.spawn(sys.executable, "-c", DIES % write, *run)
+    assert process.finish().code == -signal.SIGKILL
+    before = len(model.requests)
+    assert volery("resume", "a").code == 0
+    return [request.prompt for request in model.requests[before:]]
+
+
+def beside_a_stalled_child(model, replies):
+    async def respond(request):
+        if request.prompt == "stalled":
+            return Stall()
+        if request.last == "middle":
+            return calling("sessions_spawn", task="stalled")
+        await until(lambda: any(other.prompt == "stalled" for other in model.requests))
+        return replies.get(request.prompt, "fine")
+
+    return respond
+
+
+def test_the_children_of_a_parent_that_failed(volery, model):
+    volery.configure(NESTED)
+    model.respond = beside_a_stalled_child(model, {"middle": Fail(400, "No.")})
+    source = "await agents.run('middle').catch(() => agents.run('last'))"
+    assert crash_and_resume(volery, model, "('failed',", "s.js", source) == ["last"]
+    assert volery.children("a")[1]["error"] == "Its parent ended as failed."
+
+
+def test_the_children_of_a_script_that_ended(volery, model):
+    volery.configure(NESTED)
+    code = "await Promise.race([agents.run('stalled'), agents.run('quick')])"
+    others = beside_a_stalled_child(model, {})
+    model.respond = lambda r: calling("exec", code=code) if r.last == "middle" else others(r)
+    source = "await agents.run('middle')"
+    assert crash_and_resume(volery, model, "Its script ended", "s.js", source) == ["middle"]
+
+
+def test_the_loser_of_a_race(volery, model):
+    model.respond = beside_a_stalled_child(model, {})
+    source = "await race(agents.run('stalled'), agents.run('quick'))\nawait agents.run('last')"
+    assert crash_and_resume(volery, model, "id = ? (1, 1)", "s.py", source) == ["last"]
+    assert volery.children("a")[0]["error"] == "Its caller stopped waiting for it."
+
+
+async def test_the_script_of_a_child_that_was_killed_in_a_pause(volery, model, monkeypatch):
+    code = "await agents.run('a'); await agents.run('b').catch(() => agents.run('orphan'))"
+    model.respond = lambda r: calling("exec", code=code) if r.prompt == "middle" else r.prompt
+    volery.configure(NESTED)
+    monkeypatch.setattr(Swarm, "_publish", lambda *_: None)  # as if it died after each commit
+    async with connect(volery, max_tokens=20) as call:
+        assert (await call.wait(await call.spawn("middle")))["status"] == "paused"
+        await call("subagents", action="kill", runId="s.1")
+    assert (await asyncio.to_thread(volery, "resume", "s", "--max-tokens", "1000")).code == 0
+    assert "orphan" not in [request.prompt for request in model.requests]
