@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from volery.host.access import Sandbox, access_rules
-from volery.host.confinement import seatbelt_arguments
+from volery.host.profiles import seatbelt_arguments
 
 
 def test_the_macos_profile_puts_inner_rules_last_and_paths_in_parameters(tmp_path):

@@ -68,7 +68,7 @@ async def connect(volery, swarm_id="s", **flags):
     gateway = Gateway(volery.env)
     parent = Parent(gateway, new_header(swarm_id, SwarmKind.MCP, "test", grant))
     if gateway.archive.has(swarm_id):
-        await parent.tenancy.take_up()
+        await parent.hold.take_up()
 
     @asynccontextmanager
     async def transport():

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from volery.tools.define import MAX_BYTES
 from volery.tools.files import file_digest
+from volery.tools.sizes import MAX_BYTES
 from volery.tools.workspace import open_regular
 
 SECRETS = [".env", "a/.ENV.local", "prod.env", "id_ed25519", "tls/site.pem", ".aws/config"]

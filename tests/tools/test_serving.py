@@ -5,10 +5,11 @@ from mcp import Client, MCPError
 
 from volery.records.errors import ToolError
 from volery.records.messages import ToolSpec
-from volery.tools.protocol import Effect
 from volery.tools.serving import Answer, Resource, build_server
 
-SPECS = [ToolSpec(name, "Does it.", {"type": "object"}) for name in ("look", "change", "other")]
+
+def specs():
+    return [ToolSpec(name, "Does it.", {"type": "object"}) for name in ("look", "change")]
 
 
 async def echo(call):
@@ -18,17 +19,15 @@ async def echo(call):
 
 
 async def test_tools_are_listed_with_what_they_can_do():
-    effects = {"look": Effect.READ, "change": Effect.WRITE}
-    async with Client(build_server(SPECS, echo, effects=effects, instructions="Hi")) as client:
-        look, change, other = (await client.list_tools()).tools
+    async with Client(build_server(specs, echo, read_only=["look"], instructions="Hi")) as client:
+        look, change = (await client.list_tools()).tools
         assert client.instructions == "Hi"
     assert (look.annotations.read_only_hint, look.annotations.destructive_hint) == (True, False)
-    assert (change.annotations.read_only_hint, change.annotations.destructive_hint) == (False, True)
-    assert other.annotations is None
+    assert change.annotations is None
 
 
 async def test_an_error_is_a_result_that_the_model_can_read():
-    async with Client(build_server(SPECS, echo)) as client:
+    async with Client(build_server(specs, echo)) as client:
         good = await client.call_tool("look", {"a": 1})
         bad = await client.call_tool("change")
     assert (good.is_error, good.content[0].text) == (False, "look")
@@ -49,7 +48,7 @@ async def test_a_long_call_reports_progress_and_can_be_cancelled():
     async def note(progress, total, message):
         notes.put_nowait((progress, message))
 
-    async with Client(build_server(SPECS, wait, progress_seconds=0.01)) as client:
+    async with Client(build_server(specs, wait, progress_seconds=0.01)) as client:
         calling = asyncio.create_task(client.call_tool("look", progress_callback=note))
         assert [await notes.get(), await notes.get()] == [(1, "3 of 5 done"), (2, "3 of 5 done")]
         calling.cancel()
@@ -58,7 +57,7 @@ async def test_a_long_call_reports_progress_and_can_be_cancelled():
 
 async def test_resources_are_listed_and_read():
     types = Resource("volery://agents.d.ts", "agents.d.ts", "declare const agents")
-    async with Client(build_server(SPECS, echo, resources=[types])) as client:
+    async with Client(build_server(specs, echo, resources=[types])) as client:
         [listed] = (await client.list_resources()).resources
         assert (await client.read_resource(listed.uri)).contents[0].text == types.text
         with pytest.raises(MCPError, match="no resource"):

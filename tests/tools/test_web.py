@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from volery.tools.web import is_listed, is_public
+from volery.tools.addresses import is_listed, is_public
 
 PAGE = """<title>T</title><style>p {}</style><script>x()</script>
 <p>It is <b>caf\xe9</b> &amp;

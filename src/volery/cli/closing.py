@@ -64,7 +64,7 @@ def _headline(summary: Summary, header: Header, waiting: int) -> str:
 
 
 def _failures(summary: Summary) -> Iterator[str]:
-    """By cause, since a hundred children tend to fail for one."""
+    """Grouped by cause, since many children tend to fail for the same one."""
     by_cause: defaultdict[str, list[Failure]] = defaultdict(list)
     for failure in summary.failures:
         by_cause[f"{failure.status}: {one_line(failure.error or '', 400)}"].append(failure)

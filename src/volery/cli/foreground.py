@@ -1,12 +1,12 @@
 """Drives a swarm while its operator watches."""
 
 import asyncio
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 
+from volery.cli.launch import on_ending_signals
 from volery.cli.progress import Lines, showing
 from volery.cli.terminal import print_value, say
 from volery.gateway.gateway import Gateway
@@ -17,7 +17,6 @@ from volery.records.swarms import Header, SwarmKind
 from volery.swarm.swarm import Swarm
 
 _REPLAYED_AT_ONCE = 100
-_PAUSING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 async def drive(
@@ -26,7 +25,7 @@ async def drive(
     """Returns once the swarm has halted, and all of it is stored."""
     # The view outlasts the ownership, so that it shows the last replies of a pause.
     async with AsyncExitStack() as viewing, owning as owned:
-        swarm, loop = owned.swarm, asyncio.get_running_loop()
+        swarm = owned.swarm
         begin(owned)
         if swarm.header.served:  # a person has taken it over, so no server resumes it unasked
             swarm.header.served = False
@@ -36,9 +35,7 @@ async def drive(
         swarm.store.after_commit(partial(view.write, f"Swarm {swarm.id}"))
         if swarm.header.kind is SwarmKind.ASK and sys.stdin.isatty() and sys.stderr.isatty():
             swarm.services.approver = partial(_approve, view)
-        for number in _PAUSING_SIGNALS:
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                loop.add_signal_handler(number, owned.interrupt, f"{number.name} paused it.")
+        on_ending_signals(lambda number: owned.interrupt(f"{number.name} paused it."))
         try:
             await owned.drive()
         finally:

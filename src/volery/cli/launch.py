@@ -1,7 +1,9 @@
 """From a command's coroutine to the process's exit status."""
 
+import asyncio
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +18,7 @@ from volery.records.errors import Paused, Refused, UsageError, VoleryError
 
 P = ParamSpec("P")
 FAILED, BAD_USAGE, PAUSED = 1, 2, 3
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def with_gateway(
@@ -41,9 +44,15 @@ def with_gateway(
     return launch
 
 
+def on_ending_signals(handle: Callable[[signal.Signals], object]) -> None:
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            asyncio.get_running_loop().add_signal_handler(number, handle, number)
+
+
 @contextmanager
 def _mistakes_named() -> Iterator[None]:
-    """Those that may turn up wherever an argument or a path is used."""
+    """Words for the errors that can turn up wherever an argument or a path is used."""
     try:
         for argument in sys.argv[1:]:
             argument.encode()

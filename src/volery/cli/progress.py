@@ -22,7 +22,7 @@ def tally(counts: Mapping[Status, int], waiting: int = 0) -> str:
 
 
 class Lines:
-    """For a log file."""
+    """The plain view, for a pipe or a log file. `Dots` builds on it."""
 
     frame_seconds: float = 10
 
@@ -86,7 +86,7 @@ class Lines:
 
 @asynccontextmanager
 async def showing(past: Iterable[events.Event] = ()) -> AsyncIterator[Lines]:
-    """Feed new events to its `hear`."""
+    """The view that suits standard error. The caller passes new events to its `hear`."""
     kind: Callable[[Iterable[events.Event]], Lines] = Lines
     if sys.stderr.isatty():
         from volery.cli.dots import Dots

@@ -115,7 +115,7 @@ def _merge(entry: AgentEntry, settings: Settings, grant: Grant, *, is_main: bool
     code = _stack(CodeModeSettings, shared.code_mode, entry.tools.code_mode)
     swarm_limits = _clamp(SwarmLimits(opted_in), swarm)
     if swarm.max_children_per_group is None:
-        # Whoever asks for 64 at once does not mean to be held to 50 by a cap they never set.
+        # An unset cap on live children must not hold back a higher maxConcurrent.
         live = max(swarm_limits.max_children_per_group, swarm_limits.max_concurrent)
         swarm_limits = replace(swarm_limits, max_children_per_group=live)
     own_model = None if is_main and grant.model else entry.model

@@ -1,4 +1,4 @@
-"""The settings as they may be shown."""
+"""The settings as they may be shown: without whatever could be a secret."""
 
 import re
 

@@ -31,7 +31,7 @@ class AttemptSpec(Record, kw_only=True):
     allowed: frozenset[str] = frozenset()
     """The names of the tools that may run. A call to another is denied."""
     effects: Mapping[str, Effect] = {}
-    """Of each tool."""
+    """What each tool can do, by its name."""
     network: bool = False
     """Whether a command may use the network."""
     env: tuple[tuple[str, str], ...] = ()
@@ -88,7 +88,7 @@ class Port(Protocol):
         """Tell the operator."""
 
     def deny(self, tool: str) -> None:
-        """Note that the harness itself turned down its own version of one of Volery's tools."""
+        """Count a call that a worker turned down, as it does not grant that tool."""
 
     def report(self, reading: Reading) -> None:
         """Pass on what the vendor says is left of the account."""

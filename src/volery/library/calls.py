@@ -1,4 +1,4 @@
-"""Finds each call of a program its child: the one that an earlier run left, or else a new one."""
+"""The child for each call of a program: the one that an earlier run left, or else a new one."""
 
 import asyncio
 from collections import Counter
@@ -34,12 +34,12 @@ class Calls:
         group.total = group.live = 0
         self._occurrences: Counter[str] = Counter()
         self._replay = Replay()
-        self._dooms: set[asyncio.Task[None]] = set()
+        self._kills: set[asyncio.Task[None]] = set()
 
     async def child(
         self, question: Question, order: Order, placed: Callable[[Order], Order] = lambda same: same
     ) -> Child:
-        """The ended child of this call. `placed` has the last word on the order for a new one."""
+        """The ended child of this call. `placed` may amend the order for a new one."""
         origin, child = self._find(question, order)
         if self._earlier:
             await self._replay.wait(child.end_order if child else None)
@@ -67,9 +67,9 @@ class Calls:
         self._expect(1)
 
     async def close(self) -> None:
-        for doom in self._dooms:
-            doom.cancel()
-        await asyncio.gather(*self._dooms, return_exceptions=True)
+        for kill in self._kills:
+            kill.cancel()
+        await asyncio.gather(*self._kills, return_exceptions=True)
 
     def _find(self, question: Question, order: Order) -> tuple[str, Child | None]:
         """An origin is the call, its occurrence in the program, and which try this is."""
@@ -106,7 +106,7 @@ class Calls:
             raise
 
     def _expect(self, more: int) -> None:
-        """One event tells of a whole fan-out."""
+        """Calls of one turn of the loop share an event, so a fan-out makes just one."""
 
         def announce() -> None:
             self._is_announcing = False
@@ -124,7 +124,7 @@ class Calls:
         Those children must be kept for the next run, so a kill waits to see if the block is left.
         """
 
-        async def doom() -> None:
+        async def kill_soon() -> None:
             for _ in range(_UNWINDING_NAPS):  # several, since a busy loop may sleep through one
                 await asyncio.sleep(_NAP_SECONDS)
             if not self.swarm.halt and not run.child.status.ended:
@@ -132,6 +132,6 @@ class Calls:
 
         if run.child.status is Status.QUEUED:
             run.park()
-        task = asyncio.create_task(doom())
-        self._dooms.add(task)
-        task.add_done_callback(self._dooms.discard)
+        task = asyncio.create_task(kill_soon())
+        self._kills.add(task)
+        task.add_done_callback(self._kills.discard)

@@ -23,27 +23,27 @@ _gateways: WeakValueDictionary[object, Gateway] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class Opened:
     swarm: Swarm
     calls: Calls
     questions: Questions
 
 
 @asynccontextmanager
-async def owning(header: Header, progress: bool) -> AsyncIterator[Program]:
+async def owning(header: Header, progress: bool) -> AsyncIterator[Opened]:
     place = asyncio.get_running_loop(), os.environ.get("VOLERY_HOME")
     gateway = _gateways.setdefault(place, Gateway(os.environ))
     # The view outlasts the ownership, so that it shows the last replies of a pause.
     async with AsyncExitStack() as viewing, _take(gateway, header) as owned:
         swarm = owned.swarm
-        program = Program(swarm, Calls(swarm), Questions(swarm.services.tools))
+        opened = Opened(swarm, Calls(swarm), Questions(swarm.services.tools))
         if progress:
             await _show(viewing, gateway, swarm)
         try:
             if not swarm.services.roster.main.swarm.enabled:
                 raise UsageError("The settings turn swarms off: see tools.swarm.enabled.")
             owned.scripts.take_up()
-            yield program
+            yield opened
         except Exception as error:
             # Only Volery's own messages are known to hold no secret.
             cause = f": {error}" if isinstance(error, VoleryError) else "."
@@ -58,7 +58,7 @@ async def owning(header: Header, progress: bool) -> AsyncIterator[Program]:
                 raise halt_error(swarm.id, swarm.halt)
             owned.finish()
         finally:
-            await _wind_down(program)
+            await _wind_down(opened)
 
 
 def _take(gateway: Gateway, header: Header) -> AbstractAsyncContextManager[Owned]:
@@ -87,14 +87,14 @@ async def _show(viewing: AsyncExitStack, gateway: Gateway, swarm: Swarm) -> None
     view.write(f"Swarm {swarm.id}")
 
 
-async def _wind_down(program: Program) -> None:
+async def _wind_down(opened: Opened) -> None:
     """Replies that are on their way are paid for, so only a Ctrl-C cuts them short."""
-    swarm = program.swarm
+    swarm = opened.swarm
     paying = sum(run.is_paying for run in swarm.live.values())
     if paying and swarm.halt and not swarm.halt.is_final:
         swarm.notice(f"Waiting for replies that are already paid for: {paying:,}.")
     try:
-        await program.calls.close()
+        await opened.calls.close()
         await swarm.settle()
     except asyncio.CancelledError:
         swarm.hurry()

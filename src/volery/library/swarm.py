@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 from volery.gateway.gateway import new_header
 from volery.library.calls import GROUP_ID
 from volery.library.errors import public_errors
-from volery.library.owning import Program, owning
+from volery.library.owning import Opened, owning
 from volery.library.questions import Options
 from volery.library.session import Session
 from volery.records.errors import UsageError
@@ -66,7 +66,7 @@ class Swarm:
         self._header = new_header(id, SwarmKind.LIBRARY, name, grant)
         self._progress = progress
         self._stack = AsyncExitStack()
-        self._opened: Program | None = None
+        self._entered: Opened | None = None
         self._holder: tuple[asyncio.Event, asyncio.Task[None]] | None = None
 
     @property
@@ -76,7 +76,7 @@ class Swarm:
     @property
     def usage(self) -> Usage:
         """What the swarm has spent, over every run of the program."""
-        return self._program.swarm.usage
+        return self._opened.swarm.usage
 
     async def open(self) -> Self:
         """With `close`, for where one `async with` will not do, as across a notebook's cells."""
@@ -99,7 +99,7 @@ class Swarm:
             await holding
 
     async def __aenter__(self) -> Self:
-        self._opened = await self._stack.enter_async_context(owning(self._header, self._progress))
+        self._entered = await self._stack.enter_async_context(owning(self._header, self._progress))
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         return self
 
@@ -122,40 +122,40 @@ class Swarm:
 
         `schema` is a JSON Schema, or a type such as a Pydantic model or a dataclass.
         """
-        program = self._program
-        with public_errors(program.swarm):
-            question = program.questions.read(prompt, schema, options)
-            child = await program.calls.child(question, program.calls.intake.order(question.task))
+        opened = self._opened
+        with public_errors(opened.swarm):
+            question = opened.questions.read(prompt, schema, options)
+            child = await opened.calls.child(question, opened.calls.intake.order(question.task))
         return question.answer(child)
 
     async def session(self, system: str = "", **options: Unpack[Options]) -> Session:
         """Open a child that remembers its turns. The options hold for each of them."""
-        program = self._program
-        with public_errors(program.swarm):
-            traits = program.questions.read(system, None, options).task
+        opened = self._opened
+        with public_errors(opened.swarm):
+            traits = opened.questions.read(system, None, options).task
             traits.instructions, traits.prompt = traits.prompt or None, ""
-            return Session(program.calls, program.questions, traits)
+            return Session(opened.calls, opened.questions, traits)
 
     def phase(self, title: str) -> None:
         """Put the children that start from now on in a row of this name."""
-        self._program.questions.phase = _note(title)
+        self._opened.questions.phase = _note(title)
         self._emit(Phase(GROUP_ID, _note(title)))
 
     def log(self, message: object) -> None:
         self._emit(Logged(GROUP_ID, _note(message)))
 
     @property
-    def _program(self) -> Program:
-        if not self._opened:
+    def _opened(self) -> Opened:
+        if not self._entered:
             raise UsageError("The swarm is not open. Use `async with volery.Swarm(...) as swarm`.")
-        return self._opened
+        return self._entered
 
     def _emit(self, event: Event) -> None:
-        program = self._program
+        opened = self._opened
         if threading.get_ident() != self._thread:  # as in a tool that is a plain function
             self._loop.call_soon_threadsafe(self._emit, event)
-        elif not program.swarm.halt:
-            program.swarm.emit(event)
+        elif not opened.swarm.halt:
+            opened.swarm.emit(event)
 
 
 def _words(given: Iterable[str] | None) -> tuple[str, ...] | None:

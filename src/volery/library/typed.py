@@ -13,8 +13,8 @@ from pydantic_core import to_jsonable_python
 from volery.records.base import Json, to_json
 from volery.records.errors import ToolError
 from volery.records.messages import ToolSpec
-from volery.tools.define import MAX_BYTES, too_large
 from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
+from volery.tools.sizes import MAX_BYTES, too_large
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 from mcp.shared.message import SessionMessage
 
-from volery.mcp.parent import EFFECTS, Parent
+from volery.mcp.parent import READ_ONLY, Parent
 from volery.records.messages import ToolSpec
 from volery.scripts.engines.javascript.prelude import declarations
 from volery.tools.serving import Answer, Answering, Call, Resource, build_server
@@ -42,7 +42,7 @@ async def serve(
     server = build_server(
         lambda: [*parent.specs(), *(offer.spec for offer in offers)],
         answer,
-        effects=EFFECTS,
+        read_only=READ_ONLY,
         instructions=Path(__file__).with_name("instructions.md").read_text().strip(),
         resources=[api],
     )
@@ -54,7 +54,7 @@ async def serve(
                 async for message in incoming:
                     await relaying.send(message)
             # The SDK is about to cancel the open calls, which kills a script unless it is paused.
-            parent.tenancy.leave()
+            parent.hold.leave()
 
     try:
         async with anyio.create_task_group() as tasks:
@@ -62,4 +62,4 @@ async def serve(
             await server.run(relayed, outgoing, server.create_initialization_options())
     finally:
         with anyio.CancelScope(shield=True):
-            await parent.tenancy.aclose()
+            await parent.hold.aclose()

@@ -10,7 +10,7 @@ from functools import partial
 from volery.config.agents import Roster
 from volery.config.loading import load_settings
 from volery.gateway.gateway import Gateway
-from volery.mcp.tenancy import Tenancy
+from volery.mcp.hold import Hold
 from volery.records.base import Json, to_json
 from volery.records.children import Status
 from volery.records.errors import Paused
@@ -23,7 +23,7 @@ from volery.scripts.subagents import SUBAGENTS
 from volery.swarm.delegation import AGENTS_WAIT, SESSIONS_SPAWN
 from volery.swarm.swarm import Swarm
 from volery.swarm.toolbox import Toolbox
-from volery.tools.protocol import Effect, ToolContext, ToolResult
+from volery.tools.protocol import ToolContext, ToolResult
 from volery.tools.serving import Answer, Call
 
 
@@ -34,8 +34,8 @@ async def _only_listed(*_: object) -> ToolResult:
 # A client lists the tools long before its first call makes a swarm.
 _DECLARED = (SESSIONS_SPAWN, AGENTS_WAIT, EXEC, WAIT, SUBAGENTS)
 _TOOLS = {tool.spec.name: tool for tool in (declare(_only_listed) for declare in _DECLARED)}
-EFFECTS = dict.fromkeys(("agents_wait", "wait"), Effect.READ)
-"""The others get no annotations, as a child can do all that the operator granted."""
+READ_ONLY = ("agents_wait", "wait")
+"""The others start children, which can do all that the operator granted."""
 _DEEPEST = 64
 """The SDKs refuse a deeply nested message, so such a result goes as text alone."""
 
@@ -43,13 +43,13 @@ _DEEPEST = 64
 class Parent:
     def __init__(self, gateway: Gateway, header: Header) -> None:
         self._environ, self._header = gateway.environ, header
-        self.tenancy = Tenancy(gateway, header)
+        self.hold = Hold(gateway, header)
         self._connection = secrets.token_hex(4)
         self._mailbox = asyncio.Lock()
 
     def specs(self) -> tuple[ToolSpec, ...]:
         """Raises UsageError for bad settings."""
-        owned = self.tenancy.owned
+        owned = self.hold.owned
         roster = self._roster_of(owned.swarm) if owned else self._read_roster(self._header)
         return Toolbox(_TOOLS, frozenset(), roster.main, None, False).specs
 
@@ -57,7 +57,7 @@ class Parent:
         if call.name not in _TOOLS:
             message = f'There is no tool "{call.name}".{nearest(call.name, _TOOLS)}'
             return _answer({"error": "unknown_tool", "message": message}, is_error=True)
-        async with self.tenancy.visit() as owned:
+        async with self.hold.visit() as owned:
             swarm = owned.swarm
             swarm.services.roster = self._roster_of(swarm)
             call.status = partial(_standing, swarm)
@@ -81,7 +81,7 @@ class Parent:
         )
 
     def _roster_of(self, swarm: Swarm) -> Roster:
-        """Under a server the settings hold the gate, and a change to them counts at once."""
+        """Under `volery serve` the settings switch features on, and a change counts at once."""
         follows_file = swarm.header.grant.opted_in is False
         return self._read_roster(swarm.header) if follows_file else swarm.services.roster
 
@@ -89,7 +89,7 @@ class Parent:
         return Roster(load_settings(header.grant.config, self._environ), header.grant)
 
     async def _announcements(self, swarm: Swarm) -> dict[str, Json]:
-        """MCP cannot begin a client's next turn, so they ride on its next result."""
+        """MCP cannot begin a client's turn, so announcements go with its next tool result."""
         async with self._mailbox:
             if not (mail := swarm.store.read.mail(swarm.root.key)):
                 return {}

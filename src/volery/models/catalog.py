@@ -132,7 +132,7 @@ class Catalog:
         return UsageError(f"Unknown model {name[:200]!r}. {advice}{WAYS}")
 
     def _downloading(self, progress: Downloading) -> None:
-        self.on_download(progress)  # as it is now, since a model may be opened before its swarm
+        self.on_download(progress)  # looked up late: a model may be opened before it is set
 
     def is_embedded(self, provider: str) -> bool:
         return provider == "local" and not self._endpoints[provider].base_url

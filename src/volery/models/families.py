@@ -1,6 +1,6 @@
 """What each family of models accepts, where a wrong guess gets a 400.
 
-Sources: the vendors' SDK types, and the model profiles of pydantic-ai, which are checked live.
+Sources: the vendors' SDK types, and the model profiles of pydantic-ai.
 """
 
 from dataclasses import dataclass

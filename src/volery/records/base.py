@@ -13,7 +13,7 @@ class Record(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 class FrozenRecord(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
-    pass
+    """The same, and hashable."""
 
 
 def to_json(value: object) -> str:

@@ -115,7 +115,7 @@ class Child(Record):
     account: str | None = None
     """The one that its latest attempt is on."""
     ordered_model: str | None = None
-    """The model of the call, where the pool has put it on another."""
+    """The model that the call asked for, if the pool has moved it to another."""
     refusals: tuple[Refusal, ...] = ()
     """Each keeps it off that vendor's other accounts."""
 
@@ -142,8 +142,6 @@ class Step(Record):
 
     messages: tuple[Message, ...] = ()
     usage: Usage | None = None
-    state: Json = None
-    """What the harness needs to go on from here. Nothing else reads it."""
     window: int | None = None
     """The context window of the model whose reply this is."""
 

@@ -39,7 +39,7 @@ class Halt(Record):
     status: SwarmStatus
     reason: str | None = None
     remedy: str | None = None
-    """The flags that let a resume get further."""
+    """The flags that let a resume get further, such as `--max-total 400`."""
     resumable: bool = False
     """It failed on a limit, and kept its place."""
 
@@ -87,7 +87,7 @@ class Header(Record, kw_only=True):
     reuse: str | None = None
     delivery: Delivery = msgspec.field(default_factory=Delivery)
     config_was_flag: bool = False
-    """If not, a resume follows its own VOLERY_CONFIG, where that is set."""
+    """`--config` named the settings. Otherwise a resume follows its own VOLERY_CONFIG, if set."""
     served: bool = False
     """A server owns it, and so a server resumes it unasked."""
 

@@ -4,9 +4,10 @@ from functools import partial
 
 from volery.config import schema
 from volery.tools import files, search
-from volery.tools.define import Arguments, Count, define, in_thread, paged
+from volery.tools.define import Arguments, Count, define, in_thread
 from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
 from volery.tools.shell import Shell, shell
+from volery.tools.sizes import paged
 
 
 class WebFetch(Arguments):

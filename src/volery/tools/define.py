@@ -1,4 +1,4 @@
-"""What the built-in tools share: checked arguments, and pages for a model."""
+"""Makes a tool of a function, with one type for both its schema and the check of its arguments."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,10 +10,6 @@ from volery.records.base import Json, Record
 from volery.records.errors import ToolError
 from volery.records.messages import ToolSpec
 from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
-
-MAX_BYTES = 16 << 20
-"""The largest file, page or value that a tool handles."""
-PAGE_CHARACTERS = 30_000
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 _JSON_TYPES = {str: "string", bool: "boolean", Count: "integer"}
@@ -70,24 +66,3 @@ def shown(**schema: Json) -> msgspec.Meta:
 
 def in_thread(run: Callable[[A, ToolContext], ToolResult]) -> Run[A]:
     return lambda arguments, context: asyncio.to_thread(run, arguments, context)
-
-
-def page_of(text: str, number: int) -> str:
-    """Pages end with a line where they can, and say how to go on."""
-    starts = [0]
-    while (end := starts[-1] + PAGE_CHARACTERS) < len(text):
-        starts.append(text.rfind("\n", end - PAGE_CHARACTERS // 2, end) + 1 or end)
-    if number > len(starts):
-        raise ToolError(f"The last page is {len(starts)}.", "invalid_arguments")
-    if number == len(starts):
-        return text[starts[-1] :]
-    more = f"[Page {number} of {len(starts)}. Call again with page: {number + 1} for more.]"
-    return f"{text[starts[number - 1] : starts[number]]}\n{more}"
-
-
-def paged(text: str, number: int, context: ToolContext) -> str:
-    return page_of(text, number) if context.for_model else text
-
-
-def too_large(what: str, remedy: str = "") -> ToolError:
-    return ToolError(f"{what} is over {MAX_BYTES >> 20} MiB. {remedy}".strip(), "too_large")

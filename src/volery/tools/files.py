@@ -12,11 +12,12 @@ from itertools import islice
 from pathlib import Path
 
 from volery.records.errors import ToolError
-from volery.tools.define import MAX_BYTES, Arguments, Count, paged, too_large
+from volery.tools.define import Arguments, Count
 from volery.tools.protocol import ToolContext, ToolResult
+from volery.tools.sizes import MAX_BYTES, paged, too_large
 from volery.tools.workspace import Workspace, folder_of, open_regular
 
-_CHANGING = threading.Lock()  # two children that edit one file must both get their way
+_CHANGING = threading.Lock()  # so that two edits of one file both land
 
 
 class Read(Arguments):

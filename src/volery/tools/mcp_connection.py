@@ -5,18 +5,15 @@ import hashlib
 import json
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import anyio
 import httpx2
 import mcp_types as types
 from mcp import Client, MCPError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.message import SessionMessage
 
 from volery.config.schema import McpServer
 from volery.host.processes import Supervisor
@@ -24,9 +21,10 @@ from volery.records.base import Json, to_json
 from volery.records.errors import ToolError, UsageError
 from volery.records.messages import ToolSpec
 from volery.records.redaction import redact
-from volery.tools.define import MAX_BYTES, PAGE_CHARACTERS, too_large
+from volery.tools.mcp_stdio import StdioServer
 from volery.tools.policy import mcp_prefix, plain_name
 from volery.tools.protocol import Effect, Tool, ToolContext, ToolResult
+from volery.tools.sizes import MAX_BYTES, PAGE_CHARACTERS, too_large
 
 START_SECONDS = 60
 CALL_MILLISECONDS = 600_000
@@ -42,13 +40,12 @@ class Connection:
     def __init__(
         self, name: str, server: McpServer, supervisor: Supervisor, secrets: frozenset[str]
     ) -> None:
-        self._name, self._server = name, server
-        self._supervisor, self._secrets = supervisor, secrets
+        self._name, self._server, self._secrets = name, server, secrets
+        self._stdio = StdioServer(server, supervisor)
         self._holder: asyncio.Task[None] | None = None
         self._opened: asyncio.Future[Client | str]
         self._closing = asyncio.Event()
         self._offered: list[types.Tool] = []
-        self._stderr = b""
 
     async def tools(self) -> list[Tool]:
         if not self._offered:
@@ -86,7 +83,7 @@ class Connection:
                 self._opened.set_result(client)
                 await self._closing.wait()
         except Exception as error:
-            cause = f"{_cause(error)} {self._stderr.decode(errors='replace')[-1000:]}".strip()
+            cause = f"{_cause(error)} {self._stdio.last_words}".strip()
         finally:
             if not self._opened.done():
                 self._opened.set_result(cause)
@@ -96,53 +93,13 @@ class Connection:
         url, headers = self._server.url or "", self._server.headers
         async with AsyncExitStack() as stack:
             if self._server.type == "stdio":
-                yield await stack.enter_async_context(self._stdio())
+                yield await stack.enter_async_context(self._stdio.transport(self._closing.set))
             elif self._server.type == "sse":
                 yield await stack.enter_async_context(sse_client(url, headers))
             else:
                 http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
                 await stack.enter_async_context(http)
                 yield await stack.enter_async_context(streamable_http_client(url, http_client=http))
-
-    @asynccontextmanager
-    async def _stdio(self) -> AsyncIterator[Any]:
-        """The SDK's own stdio transport would leave the server running after a kill -9."""
-        server = self._server
-        async with self._supervisor.spawn(
-            [server.command or "", *server.args],
-            cwd=Path(server.cwd).expanduser() if server.cwd else None,
-            env=server.env,
-            stdin=asyncio.subprocess.PIPE,
-        ) as process:
-            assert process.stdin and process.stdout and process.stderr
-            stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
-            received, incoming = anyio.create_memory_object_stream[SessionMessage]()
-            outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
-
-            async def receive() -> None:
-                with received, suppress(ValueError, OSError, anyio.BrokenResourceError):
-                    async for line in stdout:
-                        with suppress(ValueError):  # many servers also log to standard output
-                            message = types.jsonrpc_message_adapter.validate_json(line)
-                            await received.send(SessionMessage(message))
-                self._closing.set()
-
-            async def send() -> None:
-                async for item in to_send:
-                    line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
-                    if not stdin.is_closing():
-                        stdin.write(f"{line}\n".encode())
-
-            async def keep_last_words() -> None:
-                while chunk := await stderr.read(1 << 16):
-                    self._stderr = (self._stderr + chunk)[-(1 << 16) :]
-
-            with received, incoming, outgoing, to_send:
-                async with anyio.create_task_group() as pumps:
-                    for pump in (receive, send, keep_last_words):
-                        pumps.start_soon(pump)
-                    yield incoming, outgoing
-                    pumps.cancel_scope.cancel()
 
     def _tool(self, offered: types.Tool) -> Tool:
         name = mcp_prefix(self._name) + plain_name(offered.name)

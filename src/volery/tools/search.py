@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from volery.records.errors import ToolError
-from volery.tools.define import MAX_BYTES, Arguments, Count, page_of, too_large
+from volery.tools.define import Arguments, Count
 from volery.tools.protocol import ToolContext, ToolResult
+from volery.tools.sizes import MAX_BYTES, page_of, too_large
 from volery.tools.workspace import Workspace, open_regular
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, TypeAlias
@@ -14,9 +14,11 @@ from mcp.server import Server, ServerRequestContext
 from volery.records.base import Json
 from volery.records.errors import VoleryError
 from volery.records.messages import ToolSpec
-from volery.tools.protocol import Effect
 
 PROGRESS_SECONDS = 10.0
+_READ_ONLY = types.ToolAnnotations(
+    read_only_hint=True, idempotent_hint=True, destructive_hint=False, open_world_hint=False
+)
 
 
 @dataclass(slots=True)
@@ -24,7 +26,7 @@ class Call:
     name: str
     arguments: dict[str, Json]
     meta: Mapping[str, Json] = field(default_factory=dict)
-    """The client's `_meta`, where coding CLIs put the model's own id for the call."""
+    """The client's `_meta`, where Codex names its turn."""
     status: Callable[[], str] = lambda: "Still running"
     """Words for each progress notification. Whoever answers the call may replace it."""
 
@@ -42,17 +44,16 @@ class Resource:
     name: str
     text: str
     description: str | None = None
-    mime_type: str = "text/plain"
 
 
 Answering: TypeAlias = Callable[[Call], Awaitable[Answer]]
 
 
 def build_server(
-    specs: Sequence[ToolSpec] | Callable[[], Sequence[ToolSpec]],
+    specs: Callable[[], Sequence[ToolSpec]],
     answer: Answering,
     *,
-    effects: Mapping[str, Effect] | None = None,
+    read_only: Collection[str] = (),
     instructions: str | None = None,
     resources: Sequence[Resource] = (),
     progress_seconds: float = PROGRESS_SECONDS,
@@ -64,11 +65,10 @@ def build_server(
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         try:
-            listed = specs() if callable(specs) else specs
+            listed = specs()
         except VoleryError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
-        described = [_describe(spec, (effects or {}).get(spec.name)) for spec in listed]
-        return types.ListToolsResult(tools=described)
+        return types.ListToolsResult(tools=[_describe(s, s.name in read_only) for s in listed])
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -89,7 +89,9 @@ def build_server(
 
     async def list_resources(*_: object) -> types.ListResourcesResult:
         described = [
-            types.Resource(uri=r.uri, name=r.name, description=r.description, mime_type=r.mime_type)
+            types.Resource(
+                uri=r.uri, name=r.name, description=r.description, mime_type="text/plain"
+            )
             for r in resources
         ]
         return types.ListResourcesResult(resources=described)
@@ -98,7 +100,7 @@ def build_server(
         _: object, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         contents = [
-            types.TextResourceContents(uri=r.uri, text=r.text, mime_type=r.mime_type)
+            types.TextResourceContents(uri=r.uri, text=r.text, mime_type="text/plain")
             for r in resources
             if r.uri == params.uri
         ]
@@ -117,19 +119,13 @@ def build_server(
     )
 
 
-def _describe(spec: ToolSpec, effect: Effect | None) -> types.Tool:
-    """Without annotations a client assumes the worst, which suits an unknown effect."""
-    annotations = effect and types.ToolAnnotations(
-        read_only_hint=effect in (Effect.READ, Effect.NETWORK),
-        idempotent_hint=effect in (Effect.READ, Effect.NETWORK),
-        destructive_hint=not effect.repeatable,
-        open_world_hint=effect not in (Effect.READ, Effect.WRITE),
-    )
+def _describe(spec: ToolSpec, is_read_only: bool) -> types.Tool:
+    """Without annotations a client assumes the worst, which suits any other tool."""
     return types.Tool(
         name=spec.name,
         description=spec.description,
         input_schema=spec.schema,
-        annotations=annotations or None,
+        annotations=_READ_ONLY if is_read_only else None,
     )
 
 

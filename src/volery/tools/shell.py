@@ -7,8 +7,9 @@ from volery.config import schema
 from volery.host.access import Sandbox
 from volery.host.confinement import run_confined, shell_command
 from volery.records.errors import ToolError, UsageError
-from volery.tools.define import MAX_BYTES, PAGE_CHARACTERS, Arguments, Count, too_large
+from volery.tools.define import Arguments, Count
 from volery.tools.protocol import ToolContext, ToolResult
+from volery.tools.sizes import MAX_BYTES, PAGE_CHARACTERS, too_large
 from volery.tools.workspace import root_of
 
 MAX_COMMAND_BYTES = 100_000  # Linux takes no argument over 128 KiB

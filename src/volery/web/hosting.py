@@ -33,7 +33,7 @@ class Hosting:
         self._is_leaving = False
 
     async def answer(self, request: Json) -> AsyncGenerator[Json]:
-        """The seat's socket."""
+        """Serves one request on the seat's socket."""
         if request == {"do": "follow"}:  # a standby, which waits for this server to hang up
             await asyncio.Future()
         try:
@@ -90,7 +90,7 @@ class Hosting:
         return header.id
 
     async def _header(self, swarm_id: str) -> Header:
-        """If the swarm is winding down here, as it stands after that."""
+        """Waits first for a swarm that is winding down in this server."""
         if (owned := self._owned.get(swarm_id)) and owned.swarm.halt:
             await asyncio.wait([self._jobs[swarm_id]])
         with self._gateway.archive.open(swarm_id) as reader:

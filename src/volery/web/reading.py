@@ -71,7 +71,7 @@ def transcript(archive: Archive, child: Child) -> dict[str, Json]:
 
 
 def _without_steps(chapter: Chapter) -> dict[str, Json]:
-    """With their messages instead, less what only a harness or a vendor may read."""
+    """With messages in place of steps, and without the vendor's reasoning blocks."""
     told: dict[str, Json] = msgspec.to_builtins(msgspec.structs.replace(chapter, steps=[]))
     del told["steps"]
     told["messages"] = [

@@ -17,7 +17,7 @@ class Resume(Record, tag=True):
 
 
 class Say(Record, tag=True):
-    """To a parent session: a new one, unless `swarm_id` names one that has answered."""
+    """A prompt for a parent session: a new one, unless `swarm_id` names one that has answered."""
 
     swarm_id: str | None
     prompt: str
@@ -43,8 +43,8 @@ def seat_of(home: Home) -> SwarmFolder:
 
 async def send(home: Home, errand: Errand) -> Running | None:
     """None if no server has the seat."""
-    reply = msgspec.convert(await ask_owner(seat_of(home), errand), Running | Declined | None)
+    said = await ask_owner(seat_of(home), errand)
+    reply: Running | Declined | None = msgspec.convert(said, Running | Declined | None)
     if isinstance(reply, Declined):
         raise UsageError(reply.error)
-    running: Running | None = reply
-    return running
+    return reply

@@ -1,6 +1,5 @@
 import asyncio
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
@@ -10,7 +9,7 @@ import click
 import msgspec
 
 from volery.cli.closing import describe
-from volery.cli.launch import PAUSED, with_gateway
+from volery.cli.launch import ENDING_SIGNALS, PAUSED, with_gateway
 from volery.cli.options import grant_options
 from volery.cli.terminal import print_text, say
 from volery.config.loading import load_settings
@@ -63,14 +62,14 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
 
     async def exit_on_signal() -> None:
         await signalled.wait()
-        await asyncio.gather(parent.tenancy.aclose(), claims.aclose())
+        await asyncio.gather(parent.hold.aclose(), claims.aclose())
         # The SDK reads its input on a thread, which nothing but the client can wake.
         os._exit(_last_words(gateway, header.id))
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in ENDING_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
     if is_stored:
-        await parent.tenancy.take_up()
+        await parent.hold.take_up()
     exiting = asyncio.create_task(exit_on_signal())
     try:
         async with claims, stdio_server() as (incoming, outgoing):

@@ -1,11 +1,10 @@
 import asyncio
 import logging
-import signal
 from contextlib import suppress
 
 import click
 
-from volery.cli.launch import with_gateway
+from volery.cli.launch import on_ending_signals, with_gateway
 from volery.cli.options import grant_options
 from volery.gateway.gateway import Gateway
 from volery.records.swarms import Grant
@@ -32,11 +31,7 @@ async def command(gateway: Gateway, port: int | None, no_standby: bool, grant: G
     logging.basicConfig(format="%(message)s")
     logging.getLogger("volery.web").setLevel(logging.INFO)
     serving = asyncio.create_task(serve(gateway, port, grant, write_value, standby=not no_standby))
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            # Only once, since a second cancellation would cut the shutdown short.
-            asyncio.get_running_loop().add_signal_handler(
-                number, lambda: serving.cancelling() or serving.cancel()
-            )
+    # Only once, since a second cancellation would cut the shutdown short.
+    on_ending_signals(lambda _: serving.cancelling() or serving.cancel())
     with suppress(asyncio.CancelledError):
         await serving

@@ -75,7 +75,7 @@ def _parse(text: str, delimiter: str, path: Path, **dialect: Any) -> Iterator[Ro
 
 
 def _delimiter(text: str, usual: str) -> str:
-    """The one that gives most rows the same width, be that one column if no other does.
+    """The one that gives most rows the same width. If none splits them, it is `usual`.
 
     csv.Sniffer is misled by a title, by prose and by decimal commas.
     """

@@ -16,7 +16,7 @@ from volery.records.swarms import Header, SwarmStatus
 _LEFT = "Its MCP client went away."
 
 
-class Tenancy:
+class Hold:
     """A halted swarm has no owner, so `volery resume` works while the client is still there."""
 
     def __init__(self, gateway: Gateway, header: Header) -> None:
@@ -29,9 +29,9 @@ class Tenancy:
         self._watching: asyncio.Task[None] | None = None
 
     async def take_up(self) -> Owned:
-        """Go on with an earlier swarm, however it halted. That is for the operator to ask."""
+        """Go on with an earlier swarm, however it halted. Only the operator may ask for this."""
         opening = self._gateway.reopen(self._header.id, self._header.grant)
-        owned = self._hold(await self._stack.enter_async_context(opening))
+        owned = self._keep(await self._stack.enter_async_context(opening))
         owned.take_up()
         return owned
 
@@ -53,7 +53,7 @@ class Tenancy:
             over.set()
 
     def leave(self) -> None:
-        """What is unfinished pauses."""
+        """The client has gone. The swarm pauses if it has unfinished work, and ends if not."""
         had_left, self._has_left = self._has_left, True
         if (owned := self.owned) and not (had_left and owned.swarm.halt):
             if owned.swarm.live or owned.scripts.unfinished():
@@ -76,17 +76,17 @@ class Tenancy:
         if not self._is_stored:
             if gateway.archive.has(self._header.id):  # another client of the same key made it
                 return await self.take_up()
-            return self._hold(await enter(gateway.create(self._header)))
+            return self._keep(await enter(gateway.create(self._header)))
         with gateway.archive.open(self._header.id) as reader:
             halt = reader.header().halt
-        owned = self._hold(await enter(gateway.reopen(self._header.id)))
+        owned = self._keep(await enter(gateway.reopen(self._header.id)))
         if halt and halt.status is not SwarmStatus.DONE:
             owned.swarm.suspend(halt)  # a client may read its results, but not undo a halt
         else:
             owned.take_up()
         return owned
 
-    def _hold(self, owned: Owned) -> Owned:
+    def _keep(self, owned: Owned) -> Owned:
         self.owned, self._is_stored = owned, True
         self._watching = asyncio.create_task(self._watch(owned))
         return owned
