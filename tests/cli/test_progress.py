@@ -9,7 +9,8 @@ from volery.records.events import Downloading
 def test_a_download_has_a_bar_until_it_ends(kind, capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
-    view = kind([Downloading("local/of/before", 1, 2)])
+    view = kind()
+    view.board.apply(Downloading("local/of/before", 1, 2))
     shown = []
     for done in (100_000_000, 200_000_000):
         view.hear(Downloading("local/a/b", done, 200_000_000))

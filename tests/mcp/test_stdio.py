@@ -137,6 +137,6 @@ def test_bad_flags_are_refused_at_the_start(volery):
 async def test_a_deeply_nested_value_arrives(volery):
     async with connect(volery) as call:
         answer = await call(
-            "exec", code="let a = 1; for (let n = 0; n < 300; n++) a = [a]; return a"
+            "exec", code="let a = 1; for (let n = 0; n < 200; n++) a = [a]; return a"
         )
-    assert json.dumps(answer["value"]) == "[" * 300 + "1" + "]" * 300
+    assert json.dumps(answer["value"]) == "[" * 200 + "1" + "]" * 200

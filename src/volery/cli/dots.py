@@ -1,7 +1,7 @@
 """Live dots by phase."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
 
@@ -31,8 +31,8 @@ _TERMINAL_MAY_BE_GONE = suppress(OSError)
 class Dots(Lines):
     frame_seconds = 0.1
 
-    def __init__(self, past: Iterable[events.Event]) -> None:
-        super().__init__(past)
+    def __init__(self) -> None:
+        super().__init__()
         self._console = Console(stderr=True)
         self._live = Live(
             console=self._console,

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 
 from volery.cli.terminal import elapsed, one_line, say, spending
@@ -26,13 +26,11 @@ class Lines:
 
     frame_seconds: float = 10
 
-    def __init__(self, past: Iterable[events.Event]) -> None:
+    def __init__(self) -> None:
         self.board = Board()
         self._began = time.monotonic()
         self._last_tally = ""
         self._downloads: dict[str, events.Downloading] = {}
-        for event in past:
-            self.board.apply(event)
 
     def hear(self, event: events.Event) -> None:
         self.board.apply(event)
@@ -85,14 +83,14 @@ class Lines:
 
 
 @asynccontextmanager
-async def showing(past: Iterable[events.Event] = ()) -> AsyncIterator[Lines]:
+async def showing() -> AsyncIterator[Lines]:
     """The view that suits standard error. The caller passes new events to its `hear`."""
-    kind: Callable[[Iterable[events.Event]], Lines] = Lines
     if sys.stderr.isatty():
         from volery.cli.dots import Dots
 
-        kind = Dots
-    view = kind(past)
+        view: Lines = Dots()
+    else:
+        view = Lines()
 
     async def animate() -> None:
         while True:

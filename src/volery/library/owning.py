@@ -82,7 +82,9 @@ async def _show(viewing: AsyncExitStack, gateway: Gateway, swarm: Swarm) -> None
         if not swarm.breakdown:
             say(describe(archive, archive.summary(swarm.id)))
 
-    view = await viewing.enter_async_context(showing(e for _, e in swarm.store.read.events()))
+    view = await viewing.enter_async_context(showing())
+    for _, event in swarm.store.read.events():
+        view.board.apply(event)
     swarm.watchers.append(view.hear)
     view.write(f"Swarm {swarm.id}")
 

@@ -17,6 +17,7 @@ from temporalio.worker import CustomSlotSupplier, FixedSizeSlotSupplier, Worker,
 
 from volery.config.placement import Profile, Tls
 from volery.records.errors import UsageError
+from volery.records.redaction import redact
 
 Say: TypeAlias = Callable[[str], None]
 Handle: TypeAlias = ActivityHandle[bytes]
@@ -57,7 +58,7 @@ class Server:
                     raise
                 cause = error.__cause__  # the SDK's word for a poll that the server cut short
             text = (_MESSAGE.findall(str(cause)) or [str(cause)])[0]
-            text = text.replace(self.key, "[redacted]") if self.key else text
+            text = redact(text, filter(None, [self.key]))
             say(f"Waiting for the server of cloud:{self.name}, {self.profile.address}: {text:.300}")
             await asyncio.sleep(1)
 
