@@ -4,15 +4,12 @@ import asyncio
 import math
 import random
 from collections import deque
-from collections.abc import Awaitable, Callable
-from typing import TypeAlias
+from collections.abc import Callable
 
 from volery.accounts.retries import PATIENCE, Setbacks, patience
-from volery.models.protocol import Reply
+from volery.models.protocol import Reply, Send
 from volery.records.errors import Fault, ModelError
 from volery.records.messages import RateHint
-
-Send: TypeAlias = Callable[[], Awaitable[Reply]]
 
 LONGEST_WAIT = 300.0
 """A provider that asks for more seconds than this has a spent quota, not a rate limit."""

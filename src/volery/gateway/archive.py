@@ -13,7 +13,7 @@ from volery.host.paths import Home, SwarmFolder
 from volery.records.children import Child, swarm_of
 from volery.records.errors import StoreError, UsageError
 from volery.records.suggest import nearest
-from volery.records.swarms import Summary, SwarmStatus
+from volery.records.swarms import Header, Summary, SwarmStatus
 from volery.store.reading import SwarmReader
 
 _LISTED_FAILURES = 20
@@ -43,6 +43,10 @@ class Archive:
     def open(self, swarm_id: str) -> Iterator[SwarmReader]:
         with closing(SwarmReader(self.require(swarm_id).database)) as reader:
             yield reader
+
+    def header(self, swarm_id: str) -> Header:
+        with self.open(swarm_id) as reader:
+            return reader.header()
 
     def summary(self, swarm_id: str, *, with_value: bool = True) -> Summary:
         # Before the read: an owner that leaves between the two has stored how it ended.
@@ -91,9 +95,8 @@ class Archive:
         ]
 
     def reason_to_keep(self, swarm_id: str) -> str | None:
-        with self.open(swarm_id) as reader:
-            if not reader.header().is_final:
-                return f"it is unfinished. To give it up: volery stop {swarm_id}"
+        if not self.header(swarm_id).is_final:
+            return f"it is unfinished. To give it up: volery stop {swarm_id}"
         work = self.home.swarm(swarm_id).work
         if left := next(chain(work.glob("*/.git"), work.glob("*.leftovers-*/*")), None):
             return f"{left.parent} holds files that are on no branch. Move or delete that folder."

@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 from volery.config.loading import settings_path
 from volery.gateway.gateway import Gateway
@@ -25,7 +24,7 @@ async def examine(gateway: Gateway, grant: Grant) -> AsyncIterator[Finding]:
     """Raises UsageError for settings or a home that cannot be used at all."""
     gateway.home.make(gateway.home.swarms)
     async with gateway.rehearse(grant) as services:
-        path = settings_path(Path(grant.config) if grant.config else None, gateway.environ)
+        path = settings_path(grant.config, gateway.environ)
         yield Finding("settings", True, str(path) if path.exists() else f"none at {path}")
         is_writable = os.access(gateway.home.swarms, os.W_OK)
         remedy = "" if is_writable else " cannot be written. Set VOLERY_HOME."

@@ -74,8 +74,7 @@ class Gateway:
         folder = self.archive.require(swarm_id)
         async with AsyncExitStack() as stack:
             await self._lock(stack, swarm_id)
-            with self.archive.open(swarm_id) as reader:
-                header = reader.header()
+            header = self.archive.header(swarm_id)
             if flags and header.kind is SwarmKind.LIBRARY:  # a program states its whole grant
                 header.grant = self._from_here(flags)
             elif flags:
@@ -111,9 +110,7 @@ class Gateway:
         folder = self.archive.require(swarm_id)
         if await ask_owner(folder, {"do": "stop"}):
             await until_released(folder)
-        with self.archive.open(swarm_id) as reader:
-            is_final = reader.header().is_final
-        if not is_final:
+        if not self.archive.header(swarm_id).is_final:
             async with self.reopen(swarm_id, flags, to_stop=True) as owned:
                 owned.stop()
                 services = owned.swarm.services
@@ -152,13 +149,12 @@ class Gateway:
         self, stack: AsyncExitStack, grant: Grant, folder: SwarmFolder, *, checked: bool = True
     ) -> Services:
         workspace = Path(grant.workspace or "")
-        config = Path(grant.config) if grant.config else None
-        settings = load_settings(config, self.environ)
+        settings = load_settings(grant.config, self.environ)
         roster = Roster(settings, grant)
         grants = check_grants(grant.allow or (), settings.mcp_servers)
         context = ToolContext(
             workspace=workspace,
-            hidden=(self.home.path, settings_path(config, self.environ).resolve()),
+            hidden=(self.home.path, settings_path(grant.config, self.environ).resolve()),
             supervisor=Supervisor(folder.processes_lock),
             network="network" in grants,
         )
@@ -187,7 +183,7 @@ class Gateway:
         servers = McpServers(configured, services.context.supervisor, self.environ)
         stack.push_async_callback(servers.aclose)
         services.tools |= {tool.spec.name: tool for tool in await servers.tools()}
-        services.secrets |= frozenset(servers.secrets())
+        services.secrets |= servers.secrets()
 
     async def _own(self, stack: AsyncExitStack, header: Header, services: Services) -> Owned:
         folder = services.folder

@@ -96,16 +96,15 @@ class Harnesses:
         return None if self.pool.accounts and model in self._defaults else model
 
     def _find_accounts(self, model: str | None, placement: str | None) -> Sequence[Account]:
-        is_elsewhere = bool(placement and is_remote(placement))
+        is_elsewhere = is_remote(placement)
         if model is None and self.pool.accounts:
             accounts = self.pool.accounts
         else:
             try:
                 model = self.resolve(model)
             except UsageError:
-                if (
-                    model is None or not is_elsewhere
-                ):  # a worker may know what this machine does not
+                # A worker may know a model that is unknown here.
+                if model is None or not is_elsewhere:
                     raise
             accounts = self.pool.serving(model)
         for account in accounts:

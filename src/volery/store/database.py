@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -150,11 +149,6 @@ class Writer:
         if commit.failure is None:
             for follower in followers:
                 follower()
-
-
-def needs_migration(path: Path) -> bool:
-    with closing(Reader(path)) as reader:
-        return bool(reader.value("PRAGMA user_version") < len(_migrations()))
 
 
 def _open_for_writing(path: Path) -> sqlite3.Connection:

@@ -16,6 +16,10 @@ class Row:
     dots: list[Status] = field(default_factory=list)
     counts: Counter[Status] = field(default_factory=Counter)
 
+    @property
+    def ended(self) -> int:
+        return sum(count for status, count in self.counts.items() if status.ended)
+
 
 @dataclass(slots=True)
 class Dot:

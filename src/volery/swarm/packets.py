@@ -10,9 +10,9 @@ from msgspec.structs import asdict, replace
 
 from volery.records.base import Json
 from volery.records.handoffs import Author, Checkout, Handoff, Heading, Intent, Packet, Reason
+from volery.records.redaction import REDACTED, redact, worth_hiding
 
 MAX_LISTED_PATHS = 200
-_SHORTEST_SECRET = 8
 _TOKEN = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
     r"|(?<![\w-])(sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
@@ -99,9 +99,7 @@ def without_secrets(value: Json, secrets: Iterable[str]) -> Json:
         return [without_secrets(inner, secrets) for inner in value]
     if not isinstance(value, str):
         return value
-    for secret in secrets:
-        value = value.replace(secret, "[redacted]") if len(secret) >= _SHORTEST_SECRET else value
-    return _TOKEN.sub("[redacted]", value)
+    return _TOKEN.sub(REDACTED, redact(value, worth_hiding(secrets)))
 
 
 def sha256(data: bytes) -> str:

@@ -146,11 +146,7 @@ class Succession:
 
 
 async def _save(path: Path, data: bytes) -> None:
-    def write() -> None:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(path, data)
-
     try:
-        await asyncio.to_thread(write)
+        await asyncio.to_thread(write_atomically, path, data)
     except OSError as error:
         raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
