@@ -229,8 +229,8 @@ def sessions(volery, _):
         assert ran[name] in ((0, 1) if "outcome_unknown" in report else (1,)), (name, report)
 
 
-def parent(volery, server):
-    """A script, collectors and an announcer. Each of them has two leaves, and one fails."""
+def parent(volery, _):
+    """Children by script and by tool, each with two leaves. One more fails above a live leaf."""
 
     def respond(request):
         name, said = request.prompt, results(request)
@@ -265,9 +265,11 @@ def parent(volery, server):
 
     leaves = [*(f"{name}.{n}" for name in "abcdefgh" for n in (1, 2)), "top.announcer"]
     assert sorted(unnumbered(answer).split()) == leaves
-    ends = [(name, "done") for name in ("top", *"abcdefgh", *leaves)]
-    ends += [("doomed", "failed"), ("doomed.orphan", "killed")]
-    assert sorted((c["prompt"], c["status"]) for c in volery.children("a")) == sorted(ends)
+    children = volery.children("a")
+    done = sorted(child["prompt"] for child in children if child["status"] == "done")
+    assert done == sorted(["top", *"abcdefgh", *leaves])
+    doomed, orphan = (child for child in children if child["status"] != "done")
+    assert (doomed["prompt"], orphan["error"]) == ("doomed", "Its parent ended as failed.")
 
 
 HANDOFFS = """
@@ -324,13 +326,19 @@ def plan(volery, _):
         scene = plans.Scene(request)
         return scene.role == "lead" and "D: done" in scene.message
 
-    repo = volery.workspace
+    def respond(request):
+        if "outcome_unknown" in request.last:
+            return Say("Once more", calls=request.messages[-2].calls)
+        return cast(request)
+
+    repo, cast = volery.workspace, plans.Cast()
     plans.lay_out(volery, PLAN)
-    _, children = yield Work(("plan", "run", "PLAN.md", *plans.ALLOW), plans.Cast(), is_last)
+    _, children = yield Work(("plan", "run", "PLAN.md", *plans.ALLOW), respond, is_last)
 
     assert "".join(plans.landed(repo, "a")) in ("ABCD", "BACD", "ACBD")
     assert [git(repo, "show", f"volery/a:{task}.txt") for task in "ABCD"] == [*"ABCD"]
-    calls = Counter(c.name for replies in children.values() for r in replies for c in r.calls)
+    replies = [r for r in itertools.chain(*children.values()) if "Once more" not in r.text]
+    calls = Counter(call.name for reply in replies for call in reply.calls)
     assert (calls["write"], calls["structured_output"]) == (4, 4)  # lanes, and their reviews
     assert git(repo, "branch", "--format=%(refname:short)").split() == ["main", "volery/a"]
     assert len(git(repo, "worktree", "list").splitlines()) == 1
