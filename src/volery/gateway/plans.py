@@ -43,7 +43,7 @@ MAX_ANSWER = 100_000
 def load_contract(
     gateway: Gateway, path: Path, grant: Grant, before: Grant | None = None
 ) -> Contract:
-    settings = load_settings(_config(grant), gateway.environ)
+    settings = load_settings(grant.config, gateway.environ)
     with open_pool(settings, gateway.environ, gateway.home, grant.pool) as pool:
         named = tuple(account.name for account in pool.accounts) if grant.pool else None
     check_grants(grant.allow or (), settings.mcp_servers)
@@ -83,8 +83,8 @@ def begin_draft(goal: str, owned: Owned) -> None:
 
 async def try_out(gateway: Gateway, contract: Contract, grant: Grant) -> AsyncIterator[Finding]:
     bases = await bases_of(gateway, "check-" + secrets.token_hex(4), contract.repos)
-    shell = load_settings(_config(grant), gateway.environ).tools.shell
-    hidden = (gateway.home.path, settings_path(_config(grant), gateway.environ).resolve())
+    shell = load_settings(grant.config, gateway.environ).tools.shell
+    hidden = (gateway.home.path, settings_path(grant.config, gateway.environ).resolve())
     with TemporaryDirectory(dir=gateway.home.path, ignore_cleanup_errors=True) as scratch:
         context = ToolContext(Path(scratch), hidden, Supervisor(Path(scratch, "processes.lock")))
         async for finding in check(contract, bases, context, shell):
@@ -94,7 +94,7 @@ async def try_out(gateway: Gateway, contract: Contract, grant: Grant) -> AsyncIt
 async def prepare_drill(
     gateway: Gateway, swarm_id: str | None, grant: Grant
 ) -> tuple[Header, Callable[[Owned], None]]:
-    pool = grant.pool or tuple(load_settings(_config(grant), gateway.environ).accounts)
+    pool = grant.pool or tuple(load_settings(grant.config, gateway.environ).accounts)
     if len(set(pool)) < drill.ACCOUNTS_NEEDED:
         raise UsageError(
             f"The drill needs a pool of {drill.ACCOUNTS_NEEDED} accounts: the lead's, a lane's, "
@@ -154,10 +154,6 @@ async def answer(gateway: Gateway, plan: str, escalation: str | None, text: str)
                 owned.swarm.pause("It has an answer, and can go on.")
             return False
     return True
-
-
-def _config(grant: Grant) -> Path | None:
-    return Path(grant.config) if grant.config else None
 
 
 def _git(gateway: Gateway, folder: Path) -> Git:

@@ -13,6 +13,7 @@ import msgspec
 from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.git import Git, repository_lock
 from volery.host.processes import Supervisor
+from volery.records.atomic import write_atomically
 from volery.records.base import Record
 from volery.records.errors import UsageError
 
@@ -224,13 +225,7 @@ class Worktree:
         return None
 
     def _save(self, progress: _Progress) -> None:
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(f"{self.folder}.json.new")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(progress))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(f"{self.folder}.json")
+        write_atomically(Path(f"{self.folder}.json"), msgspec.json.encode(progress))
 
 
 def _clear(folder: Path) -> None:

@@ -40,6 +40,7 @@ class Saboteur:
         self._before = dict(self._caps)
         self._victims = [_LANE, LEAD]
         self._stale_act: asyncio.Task[None] | None = None
+        """Held, as the loop itself would let it be collected."""
         plan.swarm.watchers.append(self._hear)
 
     def _hear(self, event: Event) -> None:

@@ -116,7 +116,6 @@ class Verdict(Record, kw_only=True):
     is_beyond_lane: bool = False
     gates: dict[str, Proof] = {}
     measures: list[str] = []
-    log: str | None = None
     reviewer: str | None = None
     findings: list[str] = []
 

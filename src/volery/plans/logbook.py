@@ -13,10 +13,10 @@ from volery.plans.state import State
 from volery.plans.telling import call_for_answer, told
 from volery.plans.transitions import apply
 from volery.records.events import Escalated, Journaled, Logged
+from volery.records.redaction import redact, worth_hiding
 from volery.swarm.swarm import Swarm
 
 GROUP = "plan"
-_SHORTEST_SECRET = 8
 
 
 def evidence_of(folder: SwarmFolder) -> Path:
@@ -61,6 +61,4 @@ class Logbook:
         await self._changed.wait()
 
     def redacted(self, text: str) -> str:
-        for secret in self.swarm.services.secrets:
-            text = text.replace(secret, "[redacted]") if len(secret) >= _SHORTEST_SECRET else text
-        return text
+        return redact(text, worth_hiding(self.swarm.services.secrets))

@@ -38,8 +38,9 @@ def told(state: State, entry: j.AnyEntry) -> tuple[Kind, str] | None:
             return "observation", f"{entry.who} is gone. {entry.trouble}"
         case j.Judged(verdict=j.Verdict(failure=str(failure))):
             return "observation", f"{entry.task} is not accepted. {failure}"
-        case j.Judged():
-            return "observation", f"{entry.task} passed: {evidence(entry.verdict)}"
+        case j.Judged(verdict=verdict):
+            review = "\n- ".join((f"The reviewer {verdict.reviewer} approved.", *verdict.findings))
+            return "observation", f"{entry.task} passed: {evidence(verdict)}\n{review}"
         case j.Merged():
             return "delegation", f"{entry.task} landed as {entry.commit[:10]}"
         case j.Bounced():

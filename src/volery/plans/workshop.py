@@ -41,11 +41,9 @@ class Workshop:
         log = self._book.evidence / "gates" / f"{task}-{self._state.tasks[task].checks}.log"
         try:
             change = await self._catch_up(task)
-            verdict = await review(task, change, await self._examine(task, change, log))
+            return await review(task, change, await self._examine(task, change, log))
         except Unmet as failure:
-            verdict = j.Verdict(failure=self._book.redacted(str(failure)))
-        verdict.log = str(log) if log.exists() else None
-        return verdict
+            return j.Verdict(failure=self._book.redacted(str(failure)))
 
     async def land(self, task: str) -> j.Merged | j.Bounced:
         progress = self._state.tasks[task]
