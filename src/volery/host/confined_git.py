@@ -14,7 +14,7 @@ from pathlib import Path
 
 from volery.host.access import Sandbox
 from volery.host.confinement import run_confined
-from volery.host.git import Git, git_program, output_of
+from volery.host.git import IDENTITY, Git, git_program, output_of
 from volery.records.errors import UsageError
 
 MAX_SECONDS = 600
@@ -78,7 +78,7 @@ async def confined_git(
         hooks = (metadata.parent / hooks).resolve()
     ignored = Path(settings.get("core.excludesfile", "~/.config/git/ignore")).expanduser()
     borrowed = {key: value for key, value in settings.items() if BORROWED_SETTINGS.fullmatch(key)}
-    borrowed = {"user.name": "Volery", "user.email": "volery@localhost"} | borrowed
+    borrowed = IDENTITY | borrowed
     borrowed |= {"core.excludesFile": str(ignored.resolve()), "lfs.storage": str(metadata / "lfs")}
     borrowed |= {"gc.auto": "0", "maintenance.auto": "false"}
     env = {"GIT_DIR": str(scratch), "GIT_WORK_TREE": str(folder), "GIT_CONFIG_NOSYSTEM": "1"}

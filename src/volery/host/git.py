@@ -11,6 +11,8 @@ from volery.host.processes import Completed, Supervisor, clean_environment, lock
 from volery.records.errors import UsageError
 
 CONFIG_VARIABLES = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
+IDENTITY = {"user.name": "Volery", "user.email": "volery@localhost"}
+"""For a repository whose settings name no author."""
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from volery.host.git import Git
+from volery.host.git import IDENTITY, Git
 from volery.records.errors import UsageError
 
 RECENT_COMMITS = 25
@@ -37,9 +37,8 @@ class Branch:
     @classmethod
     async def find(cls, git: Git, name: str) -> "Branch":
         metadata = (git.folder / await git("rev-parse", "--git-common-dir")).resolve()
-        missing = {"user.name": "Volery", "user.email": "volery@localhost"}
         settings = await git.settings()
-        pairs = [("-c", f"{key}={value}") for key, value in missing.items() if key not in settings]
+        pairs = [("-c", f"{key}={value}") for key, value in IDENTITY.items() if key not in settings]
         return cls(git, name, metadata, tuple(word for pair in pairs for word in pair))
 
     @property

@@ -6,11 +6,12 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from volery.records.base import FrozenRecord
+from volery.records.swarms import PLAN_GRANTS
 from volery.swarm.admission import digest
 
 Words: TypeAlias = tuple[str, ...]
 PUBLISHING = ("push", "tag", "pr", "release")
-GRANTS = ("write", "shell", "network", "merge", *PUBLISHING)
+GRANTS = ("write", "shell", "network", *PLAN_GRANTS)
 
 
 class Measure(FrozenRecord, frozen=True):

@@ -78,7 +78,7 @@ class Door:
             return False
         if (who := rules.address_of(state, caller)) is None:
             book.record(j.Fenced(f"{caller.turn}/{caller.attempt}", act))
-            raise ToolError(f"You are superseded: the epoch is {state.epoch}. Step down.", "fenced")
+            raise rules.superseded(state)
         if isinstance(act, acts.Escalate) and who != j.LEAD:
             act.task = act.task or who
         rules.check_act(state, who, act)

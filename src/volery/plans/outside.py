@@ -12,7 +12,6 @@ from volery.plans.crew import lead_tools
 from volery.plans.journal import LEAD
 from volery.plans.rules import Caller
 from volery.records.base import to_json
-from volery.records.errors import ToolError
 
 LEASE_SECONDS = 900
 MAX_WAIT_SECONDS = 240
@@ -58,7 +57,7 @@ class OutsideLead:
         if state.is_finished or swarm.halt:
             return "The plan is finished." if state.is_finished else "The plan has halted."
         if not self._holds(session):
-            raise ToolError(f"You are superseded: the epoch is {state.epoch}. Step down.", "fenced")
+            raise rules.superseded(state)
         return "Nothing yet. Wait again." if state.is_idle(LEAD) else self._deliver(session)
 
     def leave(self, session: str) -> None:

@@ -43,6 +43,10 @@ def address_of(state: State, caller: Caller) -> str | None:
     return None
 
 
+def superseded(state: State) -> ToolError:
+    return ToolError(f"You are superseded: the epoch is {state.epoch}. Step down.", "fenced")
+
+
 def check_claim(state: State) -> None:
     if state.lead or state.is_finished:
         raise _refusal(
