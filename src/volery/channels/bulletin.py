@@ -96,5 +96,5 @@ class Bulletin:
 
 
 def _progress(row: Row) -> str:
-    ended, total = sum(n for status, n in row.counts.items() if status.ended), len(row.dots)
+    ended, total = row.ended, len(row.dots)
     return f"{bar(_BAR_WIDTH * ended // max(total, 1), _BAR_WIDTH)} {ended:,}/{total:,}"

@@ -20,8 +20,7 @@ _EXIT_STATUS = {SwarmStatus.DONE: 0, SwarmStatus.FAILED: FAILED, SwarmStatus.STO
 def conclude(archive: Archive, swarm_id: str, as_json: bool, *, deliver: bool = True) -> int:
     """With `deliver`, the value goes to the file that the operator named, if any."""
     summary = archive.summary(swarm_id)
-    with archive.open(swarm_id) as reader:
-        out = reader.header().delivery.out if deliver else None
+    out = archive.header(swarm_id).delivery.out if deliver else None
     is_done = summary.status is SwarmStatus.DONE
     if as_json:
         print_json(summary)

@@ -94,5 +94,4 @@ def _row(title: str, row: Row, room: int) -> Text:
     for status, length in stretches:
         mark, style = _DOTS[status]
         line.append(mark * length, style)
-    ended = sum(count for status, count in row.counts.items() if status.ended)
-    return line.append(f" {ended:,}/{total:,}", "dim")
+    return line.append(f" {row.ended:,}/{total:,}", "dim")

@@ -64,9 +64,8 @@ async def owning(header: Header, progress: bool) -> AsyncIterator[Opened]:
 def _take(gateway: Gateway, header: Header) -> AbstractAsyncContextManager[Owned]:
     if not gateway.archive.has(header.id):
         return gateway.create(replace(header))
-    with gateway.archive.open(header.id) as reader:
-        if (kind := reader.header().kind) is not SwarmKind.LIBRARY:
-            raise UsageError(f'The id "{header.id}" is taken by a swarm of the kind {kind}.')
+    if (kind := gateway.archive.header(header.id).kind) is not SwarmKind.LIBRARY:
+        raise UsageError(f'The id "{header.id}" is taken by a swarm of the kind {kind}.')
     return gateway.reopen(header.id, header.grant)
 
 

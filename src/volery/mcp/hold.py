@@ -77,8 +77,7 @@ class Hold:
             if gateway.archive.has(self._header.id):  # another client of the same key made it
                 return await self.take_up()
             return self._keep(await enter(gateway.create(self._header)))
-        with gateway.archive.open(self._header.id) as reader:
-            halt = reader.header().halt
+        halt = gateway.archive.header(self._header.id).halt
         owned = self._keep(await enter(gateway.reopen(self._header.id)))
         if halt and halt.status is not SwarmStatus.DONE:
             owned.swarm.suspend(halt)  # a client may read its results, but not undo a halt

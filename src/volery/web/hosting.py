@@ -93,8 +93,7 @@ class Hosting:
         """Waits first for a swarm that is winding down in this server."""
         if (owned := self._owned.get(swarm_id)) and owned.swarm.halt:
             await asyncio.wait([self._jobs[swarm_id]])
-        with self._gateway.archive.open(swarm_id) as reader:
-            return reader.header()
+        return self._gateway.archive.header(swarm_id)
 
     async def _host(
         self,

@@ -42,8 +42,7 @@ async def command(
 
 
 def _check_can_follow_up(gateway: Gateway, earlier: str, new_id: str | None) -> None:
-    with gateway.archive.open(earlier) as reader:
-        header = reader.header()
+    header = gateway.archive.header(earlier)
     if new_id:
         raise UsageError("--continue keeps the swarm's id, so it takes no --id.")
     if header.kind is not SwarmKind.ASK:

@@ -37,7 +37,7 @@ async def command(gateway: Gateway, key: str | None, client: str | None, grant: 
     check_grants(grant.allow or (), settings.mcp_servers)
     header = new_header(key and key.removeprefix("swarm:"), SwarmKind.MCP, "MCP on stdio", grant)
     is_stored = gateway.archive.has(header.id)
-    if is_stored and gateway.archive.summary(header.id, with_value=False).kind is not SwarmKind.MCP:
+    if is_stored and gateway.archive.header(header.id).kind is not SwarmKind.MCP:
         raise UsageError(f"`volery mcp` did not begin {header.id}. Choose another --session.")
     if not client:
         return await _serve(gateway, header, is_stored)

@@ -16,8 +16,7 @@ from volery.records.swarms import Grant, SwarmKind
 @with_gateway
 async def command(gateway: Gateway, swarm_id: str, grant: Grant, as_json: bool) -> int:
     """Go on with a swarm. Its limits and grants are remembered, and a flag changes them."""
-    with gateway.archive.open(swarm_id) as reader:
-        header = reader.header()
+    header = gateway.archive.header(swarm_id)
     if not header.is_final:
         if header.kind is SwarmKind.LIBRARY:
             raise UsageError(f"A Python program began {swarm_id}. Run that program again.")
