@@ -21,6 +21,7 @@ COMMANDS = {
 def set_up(volery, cli, server, *flags):
     login = volery.folder / cli
     volery.env |= own_login(cli, login, server)
+    volery.env["MCP_CONNECT_TIMEOUT_MS"] = "60000"  # on a busy machine Claude would go on alone
     printed = volery("mcp", "--print-setup", cli, *flags).out
     if cli == "claude":
         added = volery.spawn("sh", "-c", printed).finish()
@@ -96,7 +97,7 @@ def test_the_set_up_keeps_the_flags_outlasts_the_longest_wait_and_holds_no_key(v
 
 
 @pytest.mark.parametrize("cli", CLIS)
-def test_what_it_leaves_unfinished_pauses(volery, model, cli):
+def test_what_it_leaves_unfinished_can_be_resumed(volery, model, cli):
     model.respond = Cues()
 
     async def lead(request):
@@ -110,4 +111,7 @@ def test_what_it_leaves_unfinished_pauses(volery, model, cli):
         volery.spawn(*COMMANDS[cli]).finish()
     gateway = Gateway(volery.env)
     wait_for(lambda: not is_held(gateway.home.swarm("s").owner_lock))
-    assert gateway.archive.summary("s").status == "paused"
+    # Each CLI kills its server moments after it has left, perhaps before the pause is stored.
+    assert gateway.archive.summary("s").status in ("paused", "interrupted")
+    model.respond = lambda _: "Done"
+    assert volery("resume", "s", "--json").json["counts"]["done"] == 1
