@@ -1,6 +1,6 @@
 """A plan's own overhead at several sizes, and how soon a dead lead is taken over.
 
-    python -m benchmarks.plans [SIZE ...]
+    scripts/bench plans [SIZE ...]
 
 With sizes, the takeover is left out. The model answers at once, and each task has a gate of its
 own that costs next to nothing.

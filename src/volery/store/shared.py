@@ -27,7 +27,7 @@ class SharedStore:
         """Two processes must not open it at the same moment: SQLite may then fail to set WAL."""
         self._path = path
         with self._explained():
-            self._db = sqlite3.connect(path, _PATIENCE_SECONDS, isolation_level=None)
+            self._db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
             try:
                 self._prepare()
             except BaseException:

@@ -129,3 +129,8 @@ def test_first_rows():
     for args in (None, "text", {"a": [], "b": []}):
         with pytest.raises(UsageError, match="--limit needs"):
             first_rows(args, 1)
+
+
+def test_a_quotation_mark_is_no_separator(tmp_path):
+    (tmp_path / "a.csv").write_text('sep="\nx\n')
+    assert read_args(f"@{tmp_path}/a.csv") == [{'sep="': "x"}]

@@ -23,7 +23,9 @@ SAMPLED_ROWS = 50
 
 def from_text(text: str, path: Path) -> list[Row]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text, re.IGNORECASE):  # Excel's own hint
+    if declared := re.match(
+        r'"?sep=([^\w" \r\n])"?(?=[\r\n])', text, re.IGNORECASE
+    ):  # Excel's own hint
         text, delimiter = text[declared.end() :], declared[1]
     else:
         delimiter = _delimiter(text, "\t" if path.suffix.lower() == ".tsv" else ",")
