@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import sys
@@ -9,6 +10,7 @@ import tempfile
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 import click
 
@@ -96,6 +98,16 @@ def stored(bench):
     print("\nWith 1,000 swarms of 1,000 children stored:")
     for command in (["ls"], ["show", "s500"], ["show", "s0.500"]):
         print(f"  volery {' '.join(command)}: {bench.time(bench.start(*command))[0]:.2f} s")
+    with bench.start("serve", "--port", 0):
+        while not (address := re.search(r"http://\S+/", last_words(bench.folder))):
+            time.sleep(0.05)
+        token = (bench.folder / "volery/server/token").read_text().strip()
+        for path in ("api/swarms", "api/swarms/s500"):
+            began = time.perf_counter()
+            request = Request(address[0] + path, headers={"Authorization": f"Bearer {token}"})
+            with build_opener(ProxyHandler({})).open(request) as reply:
+                json.load(reply)
+            print(f"  GET /{path}: {time.perf_counter() - began:.2f} s")
 
 
 @click.command(help=__doc__)

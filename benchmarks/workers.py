@@ -16,7 +16,7 @@ from tests.support.model_server import ModelServer, Say
 from tests.support.temporal import Pool, Temporal
 from tests.support.volery import Volery, wait_for
 
-SLOTS, SLOW_CHILDREN, MODEL_SECONDS = 1, 16, 4
+SLOT_BOUND = [{"slots": 1, "children": 16, "delay": 4}, {"slots": 2, "children": 48, "delay": 2}]
 QUICK_CHILDREN = 100
 SCRIPT = """
 const run = (_, n) => agents.run(`child ${n}`, { placement: "cloud:pool" })
@@ -66,13 +66,10 @@ def main():
         cache.mkdir()
         temporal.start()
 
-        print(f"{SLOW_CHILDREN} children of one {MODEL_SECONDS} s turn, --slots {SLOTS}")
-        rates = {}
-        for workers in (1, 4):
-            load = {"slots": SLOTS, "children": SLOW_CHILDREN, "delay": MODEL_SECONDS}
-            rates[workers] = SLOW_CHILDREN / measure(temporal, cache, workers=workers, **load)[0]
-            print(f"  workers {workers}: {rates[workers]:.2f} children/s")
-        print(f"  speed-up: {rates[4] / rates[1]:.2f}x")
+        for load in SLOT_BOUND:
+            one, four = (measure(temporal, cache, workers=n, **load)[0] for n in (1, 4))
+            print("{children} children of one {delay} s turn, --slots {slots}".format(**load))
+            print(f"  one worker {one:.1f} s, four {four:.1f} s: {one / four:.2f}x")
 
         print(f"{QUICK_CHILDREN} children on an instant model: ms of CPU a child")
         for turns in (1, 3):
