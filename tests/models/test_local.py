@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from string import ascii_lowercase
 
 import pytest
 
@@ -48,6 +49,8 @@ async def test_a_real_model(local, server, monkeypatch, capfd):
     assert set(json.loads(shaped.message.text)["moods"]) <= {"glad", "sad"}
     assert (shaped.usage.input_tokens > 20, shaped.usage.cost_usd) == (True, 0)
     assert (too_long.fault, client.model.context_window) == (Fault.CONTEXT, 8192)
+    toss = [client.ask("Hm?", response_schema={"enum": [*ascii_lowercase]}) for _ in range(12)]
+    assert len({(await reply).message.text for reply in toss}) == 1
     await client.catalog.aclose()
 
     monkeypatch.setenv("HF_ENDPOINT", server.origin)  # which has no models

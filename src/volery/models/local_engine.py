@@ -120,7 +120,7 @@ class Engine:
             enable_thinking=order.think,
             # Small models ramble at the default temperature of 1, and loop at a low one.
             temperature=0.6 if order.think else 0.3,
-            top_k=20,
+            top_k=1 if order.schema and _is_choice(order.schema) else 20,
             frequency_penalty=0.3,
             tool_schemas=order.tools or None,
             tool_choice=ToolChoice.Auto if order.tools else None,
@@ -147,6 +147,12 @@ class Engine:
     def _send(self, output: Output | Fetched) -> None:
         self._pipe.write(msgspec.json.encode(output) + b"\n")
         self._pipe.flush()
+
+
+def _is_choice(schema: str) -> bool:
+    """A pick from a list cannot loop, so it is not left to chance."""
+    given = msgspec.json.decode(schema)
+    return isinstance(given, dict) and ("enum" in given or given.get("type") == "boolean")
 
 
 def _grammar(schema: str) -> str:
