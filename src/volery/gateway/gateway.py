@@ -79,9 +79,9 @@ class Gateway:
                 header.grant = self._from_here(flags)
             elif flags:
                 header.config_was_flag |= flags.config is not None
-                ambient = Grant() if header.config_was_flag else self._from_here(Grant())
-                remembered = overlay(header.grant, Grant(config=ambient.config))
-                header.grant = _anchored(overlay(remembered, flags))
+                if not header.config_was_flag:
+                    header.grant = overlay(header.grant, self._from_environ())
+                header.grant = _anchored(overlay(header.grant, flags))
             if header.halted_at:
                 header.paused_seconds += time.time() - header.halted_at
             header.halt = header.halted_at = None
@@ -118,8 +118,11 @@ class Gateway:
                 await Pools(placement, self.environ, context, folder.path).call_off()
 
     def _from_here(self, grant: Grant) -> Grant:
-        here = Grant(workspace=str(Path.cwd()), config=self.environ.get("VOLERY_CONFIG") or None)
+        here = overlay(Grant(workspace=str(Path.cwd())), self._from_environ())
         return _anchored(overlay(here, grant))
+
+    def _from_environ(self) -> Grant:
+        return Grant(config=self.environ.get("VOLERY_CONFIG") or None)
 
     async def _lock(self, stack: AsyncExitStack, swarm_id: str) -> None:
         lock = OwnerLock(self.home.swarm(swarm_id).owner_lock)

@@ -119,6 +119,11 @@ class Child(Record):
     refusals: tuple[Refusal, ...] = ()
     """Each keeps it off that vendor's other accounts."""
 
+    @property
+    def is_sole_turn(self) -> bool:
+        """Its session was made for it alone, and is named after it."""
+        return self.session_key.endswith(self.run_id)
+
 
 class Attempt(Record):
     number: int

@@ -56,10 +56,9 @@ class Attempts:
     async def begin(self) -> None:
         """Lease an account: the one that the child or its session was on, if there is one."""
         child, read = self._child, self._swarm.store.read
-        is_sole_turn = child.session_key.endswith(child.run_id)
-        if child.attempts or not is_sole_turn:
+        if child.attempts or not child.is_sole_turn:
             await self.run.stored.wait()
-        session = () if is_sole_turn else read.turns(child.session_key)
+        session = () if child.is_sole_turn else read.turns(child.session_key)
         turns = [turn for turn in session if turn.number != child.number and turn.attempts]
         if child.attempts:
             self.current = read.attempts(child.number)[-1]

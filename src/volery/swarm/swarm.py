@@ -215,7 +215,7 @@ class Swarm:
         self.store.save_child(child)
         if child.kind is Kind.ANNOUNCING:
             self.store.add_mail(child.parent_key, f"A child ended: {to_json(completion(child))}")
-        if child.session_key.endswith(child.run_id):
+        if child.is_sole_turn:
             self.store.after_commit(partial(self._forget_session, child.session_key))
         self.emit(Ended(child.run_id, child.status, outcome.error, child.reused))
 
