@@ -10,10 +10,10 @@ from volery.records.base import Json
 from volery.records.children import Attempt, Child, Session, Status, Step, Task
 from volery.records.effects import EffectRecord
 from volery.records.errors import StoreError
-from volery.records.events import Event
+from volery.records.events import Event, Expected
 from volery.records.messages import Usage
 from volery.records.scripts import Call, OpenCall, Program, Script, Snapshot
-from volery.records.swarms import Failure, Header, Summary
+from volery.records.swarms import Failure, Header, Summary, SwarmKind
 from volery.store.database import Reader
 
 T = TypeVar("T")
@@ -122,6 +122,16 @@ class SwarmReader:
             "AND json_extract(CAST(record AS TEXT), '$.kind') IS NULL"
         )
         return int(self.db.value(sql, group_id))
+
+    def waiting_calls(self) -> int:
+        """Calls that have no child yet, as they wait at a cap."""
+        asked = {script.group_id: script.asked for script in self.scripts() if not script.ended}
+        if self.header().kind is SwarmKind.LIBRARY:  # a program's calls are only in the log
+            sql = "SELECT record FROM events WHERE instr(record, ?) = 1 ORDER BY seq"
+            for event in self.db.records(Expected, sql, b'{"type":"expected"'):
+                asked[event.group_id] = event.total
+        sql = "SELECT count(*) FROM children WHERE group_id = ?"
+        return sum(max(0, total - self.db.value(sql, group)) for group, total in asked.items())
 
     def archived_groups(self, ended_before: float) -> set[str]:
         """The groups whose every member had ended by then."""
