@@ -61,7 +61,7 @@ class _Conversation:
                     nudged = True
                     if not reply.calls:
                         self._say(UserMessage(self._nudge(reason)))
-                case None if not reply.calls and not reply.text.strip():
+                case None if not reply.calls and not reply.text.strip() and self._owes_words():
                     return Outcome(Status.FAILED, error="The model's reply was empty.")
                 case None if not reply.calls:
                     return Outcome(Status.DONE, reply.text)
@@ -124,6 +124,10 @@ class _Conversation:
                 self._say(ToolMessage(call.id, call.name, prompts.ACCEPTED))
             else:
                 self._say(ToolMessage(call.id, call.name, self._nudge(verdict.reason), True))
+
+    def _owes_words(self) -> bool:
+        has_acted = any(isinstance(said, ToolMessage) for said in self._said)
+        return self._spec.answers_in_words or not has_acted
 
     def _nudge(self, reason: str) -> str:
         wording = prompts.CALL_AGAIN if self._model.calls_tools else prompts.REPLY_AGAIN

@@ -26,6 +26,8 @@ class AttemptSpec(Record, kw_only=True):
     history: Sequence[Step] = ()
     """The session's earlier turns, with their prompts."""
     schema: dict[str, Json] | bool | None = None
+    answers_in_words: bool = True
+    """False where it may end in silence once it has acted."""
     tools: Sequence[ToolSpec] = ()
     """What the model may see. A tool that policy denies is not here."""
     allowed: frozenset[str] = frozenset()

@@ -205,6 +205,7 @@ class Attempts:
             prompt=attempt.prompt or task.prompt,
             history=self._history,
             schema=None if attempt.handoff else task.schema,
+            answers_in_words=self.run.role.answers_in_words,
             tools=box.specs,
             allowed=box.allowed,
             effects={name: tool.effect for name, tool in box.tools.items()},

@@ -20,6 +20,8 @@ class Role:
     moves_when_low = False
     """A new turn hands off from a `low` account if an `ok` one is free."""
     is_lead = False
+    answers_in_words = True
+    """False where its acts are its whole result, so that it may end a turn in silence."""
     env: tuple[tuple[str, str], ...] = ()
     """Variables for its commands."""
     may_use_network = True

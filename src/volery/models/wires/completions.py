@@ -17,6 +17,8 @@ from volery.records.messages import (
 )
 
 STOPS = {"length": Stop.CUT_OFF, "content_filter": Stop.FILTERED}
+SILENCE = "(no reply)"
+"""Some servers refuse a past reply with neither text nor calls."""
 
 
 class _Function(msgspec.Struct):
@@ -239,7 +241,8 @@ class Completions(Wire):
             return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
         if not isinstance(message, AssistantMessage):
             return {"role": "user", "content": message.text}
-        said = {"role": "assistant", "content": message.text, **(self.opaque(message) or {})}
+        text = message.text or ("" if message.calls else SILENCE)
+        said = {"role": "assistant", "content": text, **(self.opaque(message) or {})}
         extras = iter(said.pop("calls", ()))
         for call in message.calls:
             function = {"name": call.name, "arguments": echo_arguments(call)}
