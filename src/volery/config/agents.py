@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from volery.config.schema import (
     AgentEntry,
@@ -29,8 +29,7 @@ _CEILINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class SwarmLimits:
+class SwarmLimits(msgspec.Struct, frozen=True):
     enabled: bool
     max_concurrent: int = 8
     max_children_per_group: int = 50
@@ -41,8 +40,7 @@ class SwarmLimits:
     max_cost_usd: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class CodeLimits:
+class CodeLimits(msgspec.Struct, frozen=True):
     enabled: bool
     timeout_ms: int = 10_000
     memory_limit_bytes: int = 512 * 1024 * 1024
@@ -50,8 +48,7 @@ class CodeLimits:
     max_pending_tool_calls: int = 16
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Agent:
+class Agent(msgspec.Struct, frozen=True, eq=False):
     id: str
     model: str | None
     instructions: str | None
@@ -90,7 +87,7 @@ class Roster:
 
 def _entries(settings: Settings) -> list[AgentEntry]:
     named = settings.agents.entries.items()
-    entries = [*settings.agents.listed, *(msgspec.structs.replace(e, id=id) for id, e in named)]
+    entries = [*settings.agents.listed, *(replace(e, id=id) for id, e in named)]
     ids = Counter(entry.id.casefold() for entry in entries)
     if "" in ids:
         raise UsageError("Each entry of agents.list needs an id.")
@@ -147,10 +144,9 @@ def _stack(kind: type[Feature], *layers: Feature | bool | None) -> Feature:
 
 
 def _clamp(defaults: Limits, chosen: SwarmSettings | CodeModeSettings) -> Limits:
-    values = {field.name: getattr(chosen, field.name) for field in fields(defaults)}
-    clamped: dict[str, Any] = {
+    clamped = {
         name: min(value, _CEILINGS.get(name, value))
-        for name, value in values.items()
+        for name, value in msgspec.structs.asdict(chosen).items()
         if value is not None
     }
     return replace(defaults, **clamped)

@@ -27,21 +27,28 @@ class Archive:
         return [path.parent.name for path in self.home.swarms.glob("*/swarm.db")]
 
     def has(self, swarm_id: str) -> bool:
-        database = self.home.swarm(swarm_id).database
-        if not database.exists():
-            return False
-        with closing(SwarmReader(database)) as reader:
-            return not reader.is_blank
+        with self.find(swarm_id) as reader:
+            return reader is not None
 
     def require(self, swarm_id: str) -> SwarmFolder:
-        if not self.has(swarm_id):
-            hint = nearest(swarm_id, self.ids()) or " `volery ls` lists them."
-            raise UsageError(f'There is no swarm "{swarm_id}".{hint}')
-        return self.home.swarm(swarm_id)
+        with self.open(swarm_id):
+            return self.home.swarm(swarm_id)
+
+    @contextmanager
+    def find(self, swarm_id: str) -> Iterator[SwarmReader | None]:
+        database = self.home.swarm(swarm_id).database
+        if not database.exists():
+            yield None
+            return
+        with closing(SwarmReader(database)) as reader:
+            yield None if reader.is_blank else reader
 
     @contextmanager
     def open(self, swarm_id: str) -> Iterator[SwarmReader]:
-        with closing(SwarmReader(self.require(swarm_id).database)) as reader:
+        with self.find(swarm_id) as reader:
+            if not reader:
+                hint = nearest(swarm_id, self.ids()) or " `volery ls` lists them."
+                raise UsageError(f'There is no swarm "{swarm_id}".{hint}')
             yield reader
 
     def header(self, swarm_id: str) -> Header:
@@ -65,8 +72,8 @@ class Archive:
         raise UsageError(f'There is no child "{run_id}".')
 
     def has_child(self, run_id: str) -> bool:
-        with suppress(UsageError, StoreError):
-            return bool(self.child(run_id))
+        with suppress(UsageError, StoreError), self.find(swarm_of(run_id)) as reader:
+            return bool(reader and reader.child_named(run_id))
         return False
 
     def listing(self) -> tuple[list[Summary], list[StoreError]]:

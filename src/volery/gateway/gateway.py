@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import cast
 
 from volery.accounts.pacing import Pacer
 from volery.config.agents import Roster
@@ -14,7 +15,6 @@ from volery.gateway.archive import Archive
 from volery.gateway.harnesses import Harnesses
 from volery.gateway.owned import Owned
 from volery.gateway.remote import ask_owner, until_released
-from volery.harnesses.remote import Pools
 from volery.host import control
 from volery.host.locks import OwnerLock
 from volery.host.paths import Home, SwarmFolder
@@ -25,13 +25,11 @@ from volery.records.errors import OwnedError, UsageError
 from volery.records.events import Changed
 from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
 from volery.store.writing import Store
-from volery.swarm.budget import check_price
 from volery.swarm.groups import Lane
 from volery.swarm.reuse import Reuse
 from volery.swarm.services import Services
 from volery.swarm.swarm import Swarm
 from volery.tools.builtin import builtin_tools
-from volery.tools.mcp_servers import McpServers
 from volery.tools.policy import check_grants
 from volery.tools.protocol import ToolContext
 
@@ -113,9 +111,7 @@ class Gateway:
         if not self.archive.header(swarm_id).is_final:
             async with self.reopen(swarm_id, flags, to_stop=True) as owned:
                 owned.stop()
-                services = owned.swarm.services
-                placement, context = services.settings.placement, services.context
-                await Pools(placement, self.environ, context, folder.path).call_off()
+                await cast(Harnesses, owned.swarm.services.runners).workers.call_off()
 
     def _from_here(self, grant: Grant) -> Grant:
         here = overlay(Grant(workspace=str(Path.cwd())), self._from_environ())
@@ -135,9 +131,9 @@ class Gateway:
 
     def _vacate(self, swarm_id: str) -> None:
         """An id is free again if its swarm failed before doing anything, as on a syntax error."""
-        if not self.archive.has(swarm_id):
-            return
-        with self.archive.open(swarm_id) as reader:
+        with self.archive.find(swarm_id) as reader:
+            if not reader:
+                return
             did_anything = reader.child(1) or any(reader.effects())
             if did_anything or reader.header().status is not SwarmStatus.FAILED:
                 raise UsageError(
@@ -165,8 +161,10 @@ class Gateway:
             settings, roster, self.environ, self.home, folder, context, self._pacers, grant
         )
         stack.push_async_callback(runners.aclose)
-        if checked:
-            _check_before_spending(roster, runners, workspace)
+        if checked and not workspace.is_dir():
+            raise UsageError(f"The workspace {workspace} is not a folder.")
+        if checked and (roster.main.model or runners.pool.accounts):
+            runners.accounts_for(Task())  # refuses an unknown model, or one that needs a price
         self._lane = self._lane or Lane(roster.subagents.max_concurrent)
         return Services(
             settings=settings,
@@ -182,7 +180,10 @@ class Gateway:
         )
 
     async def _connect_mcp_servers(self, stack: AsyncExitStack, services: Services) -> None:
-        configured = services.settings.mcp_servers
+        if not (configured := services.settings.mcp_servers):
+            return
+        from volery.tools.mcp_servers import McpServers
+
         servers = McpServers(configured, services.context.supervisor, self.environ)
         stack.push_async_callback(servers.aclose)
         services.tools |= {tool.spec.name: tool for tool in await servers.tools()}
@@ -193,8 +194,7 @@ class Gateway:
         store = Store(folder.database)
         stack.push_async_callback(store.close)
         reuse = None
-        if header.reuse and self.archive.has(header.reuse):
-            source = stack.enter_context(self.archive.open(header.reuse))
+        if header.reuse and (source := stack.enter_context(self.archive.find(header.reuse))):
             reuse = Reuse(source, store.read, services.context.workspace)
         listening = control.listening(folder.socket, lambda request: owned.answer(request))
         await stack.enter_async_context(listening)
@@ -209,7 +209,8 @@ class Gateway:
 
         async def release() -> None:
             await owned.release()
-            self.archive.keep_listing(folder, store.read.summary())
+            owned.summary = store.read.summary()
+            self.archive.keep_listing(folder, owned.summary)
 
         stack.push_async_callback(release)
         return owned
@@ -221,12 +222,3 @@ def _anchored(grant: Grant) -> Grant:
         path and str(Path(path).expanduser().resolve()) for path in (grant.workspace, grant.config)
     )
     return overlay(grant, Grant(workspace=workspace, config=config))
-
-
-def _check_before_spending(roster: Roster, runners: Harnesses, workspace: Path) -> None:
-    if not workspace.is_dir():
-        raise UsageError(f"The workspace {workspace} is not a folder.")
-    if roster.main.model or runners.pool.accounts:
-        for account in runners.accounts_for(Task()):
-            harness = runners.harness(account.model, None, account.declared)
-            check_price(account.model, harness, roster.main.swarm)

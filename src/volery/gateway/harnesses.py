@@ -20,6 +20,7 @@ from volery.records.children import Task
 from volery.records.errors import UsageError
 from volery.records.events import Downloading
 from volery.records.swarms import Grant
+from volery.swarm.budget import check_price
 from volery.tools.protocol import ToolContext
 
 
@@ -43,7 +44,7 @@ class Harnesses:
         self.pool = Pool(self._models.directory, names, Ledger(home, folder.owner_lock), environ)
         self._defaults = {roster.main.model, settings.agents.defaults.model, grant.model}
         needs_price = bool(roster.main.swarm.max_cost_usd)
-        self._workers = Pools(
+        self.workers = Pools(
             settings.placement, environ, context, folder.path, needs_price=needs_price
         )
         self._serving, self._local = cache(self._find_accounts), cache(self._open)
@@ -61,7 +62,7 @@ class Harnesses:
 
     def harness(self, model: str, placement: str | None, account: str | None = None) -> Harness:
         if placement and is_remote(placement):
-            return self._workers.harness(placement)
+            return self.workers.harness(placement)
         return self._local(self._models.directory.harness_of(model), account)
 
     def is_set_up(self, model: str) -> bool:
@@ -88,7 +89,7 @@ class Harnesses:
 
     async def aclose(self) -> None:
         self.pool.ledger.close()
-        await self._workers.aclose()
+        await self.workers.aclose()
         await self._models.aclose()
 
     def _unless_overridden(self, model: str | None) -> str | None:
@@ -96,7 +97,6 @@ class Harnesses:
         return None if self.pool.accounts and model in self._defaults else model
 
     def _find_accounts(self, model: str | None, placement: str | None) -> Sequence[Account]:
-        is_elsewhere = is_remote(placement)
         if model is None and self.pool.accounts:
             accounts = self.pool.accounts
         else:
@@ -104,17 +104,17 @@ class Harnesses:
                 model = self.resolve(model)
             except UsageError:
                 # A worker may know a model that is unknown here.
-                if model is None or not is_elsewhere:
+                if model is None or not is_remote(placement):
                     raise
             accounts = self.pool.serving(model)
         for account in accounts:
-            needs_price = any(limit.usd for limit in account.limits) and not is_elsewhere
             harness = self.harness(account.model, placement, account.declared)
-            if needs_price and not harness.priced(account.model):
+            if any(limit.usd for limit in account.limits) and not harness.priced(account.model):
                 raise UsageError(
                     f"accounts.{account.name} has a limit in usd, and no price is known for "
                     f"{account.model}. Give the model a cost in the settings, or limit tokens."
                 )
+            check_price(account.model, harness, self._roster.main.swarm)
         return accounts
 
     def _find_payer(self, model: str, account: str | None) -> str:

@@ -6,13 +6,15 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from volery.host.paths import Home
 from volery.records.base import Json
-from volery.records.children import Kind, Status, Task
-from volery.records.errors import Paused, StoreError
+from volery.records.children import Child, Kind, Outcome, Status, Task
+from volery.records.errors import Paused, Refused, StoreError, UsageError
 from volery.records.events import Changed, Event
 from volery.records.scripts import Program
-from volery.records.swarms import Halt, SwarmKind, SwarmStatus
+from volery.records.swarms import Halt, Summary, SwarmKind, SwarmStatus
 from volery.scripts.code_mode import code_tools
 from volery.scripts.running import OPERATORS_OWN, Scripts
 from volery.swarm.delegation import delegation_tools
@@ -23,13 +25,17 @@ if TYPE_CHECKING:
 
 GRACE_SECONDS = 2
 """How long an interrupted swarm waits for the replies that it has already paid for."""
-_PARENT_INSTRUCTIONS = (
-    "You lead a swarm of agents. Do small things yourself, and hand work that splits into many "
-    "parts to children. Then answer the user."
+_PARENT = Task(
+    label="parent",
+    instructions="You lead a swarm of agents. Do small things yourself, and hand work that splits "
+    "into many parts to children. Then answer the user.",
 )
 
 
 class Owned:
+    summary: Summary | None = None
+    """How it stood once it was released, without its value."""
+
     def __init__(self, swarm: Swarm, home: Home) -> None:
         self.swarm = swarm
         self.scripts = Scripts(swarm, home)
@@ -45,12 +51,16 @@ class Owned:
     def begin_script(self, program: Program) -> None:
         self.scripts.begin(OPERATORS_OWN, program, self.swarm.root)
 
-    def begin_turn(self, prompt: str) -> None:
+    def begin_turn(self, prompt: str, role: Task = _PARENT) -> None:
         """Say something to the operator's own session."""
         swarm, root = self.swarm, self.swarm.root
-        task = Task(prompt=prompt, label="parent", instructions=_PARENT_INSTRUCTIONS)
         origin = f"turn-{len(list(swarm.store.read.turns(root.key))) + 1}"
-        swarm.spawn(swarm.order(task, root, root), origin, swarm.group("parent", root), Kind.PARENT)
+        try:
+            order = swarm.order(replace(role, prompt=prompt), root, root)
+        except (Refused, Paused) as error:  # no prompt is stored, so a resume could not go on
+            self.finish(error=str(error))
+            raise UsageError(str(error)) from None
+        swarm.spawn(order, origin, swarm.group("parent", root), Kind.PARENT)
 
     def take_up(self) -> None:
         """Start again whatever was under way when the last owner left."""
@@ -95,6 +105,11 @@ class Owned:
         else:
             self._grace = asyncio.get_running_loop().call_later(GRACE_SECONDS, self.swarm.hurry)
 
+    def store_halt(self) -> None:
+        header = self.swarm.header
+        header.halt, header.halted_at = self.swarm.halt, time.time()
+        self.swarm.store.save_header(header)
+
     async def release(self) -> None:
         """Wind down, and store why. Raises StoreError if the store failed."""
         swarm = self.swarm
@@ -105,8 +120,7 @@ class Owned:
         if self._grace:
             self._grace.cancel()
         assert swarm.halt
-        swarm.header.halt, swarm.header.halted_at = swarm.halt, time.time()
-        swarm.store.save_header(swarm.header)
+        self.store_halt()
         swarm.emit(Changed(swarm.halt.status, swarm.halt.reason))
         with suppress(StoreError):
             await swarm.store.latest.wait()
@@ -159,10 +173,11 @@ class Owned:
         swarm = self.swarm
         if turns := [run for run in swarm.live.values() if run.child.kind is Kind.PARENT]:
             await swarm.first_end(turns)
-        *_, turn = swarm.store.read.turns(swarm.root.key)
-        assert turn.outcome
-        is_done = turn.status is Status.DONE
-        self.finish(turn.outcome.result if is_done else None, turn.outcome.error)
+        match list(swarm.store.read.turns(swarm.root.key)):
+            case [*_, Child(status=status, outcome=Outcome() as outcome)]:
+                self.finish(outcome.result if status is Status.DONE else None, outcome.error)
+            case _:
+                self.finish(error="Its prompt was refused, so there is nothing to go on with.")
 
     async def _drain(self) -> None:
         for script in self.scripts.unfinished():

@@ -10,7 +10,7 @@ from volery.library.replay import Replay
 from volery.records.children import Child, Status
 from volery.records.events import Expected
 from volery.swarm.admission import Order, digest
-from volery.swarm.intake import Intake
+from volery.swarm.intake import ABANDONED, Intake
 from volery.swarm.reuse import Reuse
 from volery.swarm.runs import Run
 from volery.swarm.swarm import Swarm
@@ -128,7 +128,7 @@ class Calls:
             for _ in range(_UNWINDING_NAPS):  # several, since a busy loop may sleep through one
                 await asyncio.sleep(_NAP_SECONDS)
             if not self.swarm.halt and not run.child.status.ended:
-                run.kill("Its caller stopped waiting for it.")
+                run.kill(ABANDONED)
 
         if run.child.status is Status.QUEUED:
             run.park()

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from volery.gateway.archive import Archive
 from volery.gateway.gateway import Gateway
 from volery.gateway.owned import Owned
 from volery.library.calls import Calls
@@ -38,7 +39,7 @@ async def owning(header: Header, progress: bool) -> AsyncIterator[Opened]:
         swarm = owned.swarm
         opened = Opened(swarm, Calls(swarm), Questions(swarm.services.tools))
         if progress:
-            await _show(viewing, gateway, swarm)
+            await _show(viewing, gateway.archive, owned)
         try:
             if not swarm.services.roster.main.swarm.enabled:
                 raise UsageError("The settings turn swarms off: see tools.swarm.enabled.")
@@ -69,17 +70,17 @@ def _take(gateway: Gateway, header: Header) -> AbstractAsyncContextManager[Owned
     return gateway.reopen(header.id, header.grant)
 
 
-async def _show(viewing: AsyncExitStack, gateway: Gateway, swarm: Swarm) -> None:
+async def _show(viewing: AsyncExitStack, archive: Archive, owned: Owned) -> None:
     from volery.cli.closing import describe
     from volery.cli.progress import showing
     from volery.cli.terminal import say
 
-    archive = gateway.archive
+    swarm = owned.swarm
 
     @viewing.callback
     def summarise() -> None:
-        if not swarm.breakdown:
-            say(describe(archive, archive.summary(swarm.id)))
+        if owned.summary:
+            say(describe(archive, owned.summary))
 
     view = await viewing.enter_async_context(showing())
     for _, event in swarm.store.read.events():

@@ -161,7 +161,9 @@ class Swarm:
 def _words(given: Iterable[str] | None) -> tuple[str, ...] | None:
     if given is None:
         return None
-    return tuple(map(str.strip, given.split(",") if isinstance(given, str) else given))
+    return tuple(
+        filter(None, map(str.strip, given.split(",") if isinstance(given, str) else given))
+    )
 
 
 def _positive(name: str, value: T, kind: type[int | float]) -> T:

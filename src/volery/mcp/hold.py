@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -59,9 +58,7 @@ class Hold:
             if owned.swarm.live or owned.scripts.unfinished():
                 owned.interrupt(_LEFT)
                 # Now, since a client may kill its server before the replies in flight are in.
-                header = owned.swarm.header
-                header.halt, header.halted_at = owned.swarm.halt, time.time()
-                owned.swarm.store.save_header(header)
+                owned.store_halt()
             elif not owned.swarm.halt:
                 owned.finish()
 

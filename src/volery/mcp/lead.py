@@ -80,7 +80,7 @@ async def _ask(gateway: Gateway, plan: str, **request: Json) -> Json:
 
     if (said := await plans.request(gateway, plan, **request)) is None:
         summary = gateway.archive.summary(plan, with_value=False)
+        said = f"The plan is {summary.status}. {summary.error or ''}"
         if request["op"] != "wait":
-            raise UsageError(f"The plan is {summary.status}. {summary.error or ''}")
-        return f"The plan is {summary.status}. {summary.error or ''}"
+            raise UsageError(said)
     return said
