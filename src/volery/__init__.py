@@ -1,7 +1,6 @@
 """Durable swarms of LLM agents, run from ordinary code."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+TYPE_CHECKING = False  # importing `typing` takes 10 ms, in which Ctrl-C prints a traceback
 
 __all__ = [
     "Session",
@@ -32,7 +31,9 @@ else:  # out of a type checker's sight, so that it still catches a misspelt name
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'volery' has no attribute {name!r}")
-        return getattr(import_module("volery.library"), name)
+        import volery.library
+
+        return getattr(volery.library, name)
 
     def __dir__():
         return [*globals(), *__all__]

@@ -4,6 +4,8 @@ import json
 import os
 import pty
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,18 +57,55 @@ def test_a_reader_that_leaves_changes_nothing(volery):
     volery.write("a.js", ONE)
     flags = ["--id", "a", "--json", "--out", "o.json"]
     assert volery("run", "a.js", *flags, stdout=writer, stderr=writer).code == 0
-    exported = volery("export", "a", stdout=writer)
+    for arguments in (["export", "a"], ["--help"]):
+        done = volery(*arguments, stdout=writer)
+        assert (done.code, done.err) == (0, "")
+    assert volery("ls", "--nope", stderr=writer).code == 2
     os.close(writer)
-    assert (exported.code, exported.err) == (0, "")
     assert json.loads((volery.workspace / "o.json").read_text()) == "héllo"
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs Linux")
 def test_an_output_with_no_room_is_an_error(volery):
     volery.run(ONE, "--id", "a")
-    for command in ("resume", "export"):
-        done = shell(volery, f'"$0" {command} a >/dev/full')
+    for command in ("resume a", "export a", "--help", "--version", "ls --help"):
+        done = shell(volery, f'"$0" {command} >/dev/full')
         assert done.code == 1 and "No space left" in done.err
+    assert shell(volery, '"$0" ls --nope 2>/dev/full').code == 2
+    ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    client = volery.spawn("sh", "-c", '"$0" mcp >/dev/full', PROGRAM, stdin=subprocess.PIPE)
+    with client.stdin:
+        client.stdin.write(f"{ping}\n".encode())
+    client.finish()
+
+
+def test_an_output_that_does_not_block_gets_the_whole_result(volery):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    process = volery.start("run", volery.write("a.js", 'return "x".repeat(5e6)'), stdout=writer)
+    os.close(writer)
+    with os.fdopen(reader, "rb") as output:
+        assert len(output.read()) == 5_000_001
+    assert process.finish().code == 0
+
+
+@pytest.mark.parametrize("module", ["typing", "click", "volery.gateway.gateway"])
+def test_ctrl_c_during_an_import_ends_it_quietly(volery, module):
+    program = f"""
+import signal, sys
+sys.addaudithook(lambda _, about: about[:1] == ({module!r},) and signal.raise_signal(signal.SIGINT))
+from volery.cli import main
+main()"""
+    done = volery.spawn(sys.executable, "-c", program, "run", "a.js").finish()
+    assert (done.code, done.err) == (-signal.SIGINT, "")
+
+
+def test_a_prompt_that_is_refused_leaves_nothing_to_resume_and_its_id_free(volery):
+    assert "64 MiB" in shell(volery, '"$0" ask - </dev/zero').err
+    refused = shell(volery, 'yes | head -c 16000001 | "$0" ask - --id a')
+    assert refused.code == 2 and "16,000,000" in refused.err
+    assert volery("resume", "a").code == 1
+    assert volery("ask", "hi", "--id", "a").out == "hi\n"
 
 
 def test_a_deleted_current_folder_is_named_and_hinders_no_stop(volery):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.model_server import KEY, Fail, Stall
+from tests.support.model_server import KEY, Fail, Say, Stall
 from tests.support.volery import wait_for
 
 THREE = 'return await Promise.all(["a", "b", "c"].map(w => agents.run(w, { label: w })))'
@@ -178,3 +178,20 @@ def test_a_pause_counts_the_calls_that_have_no_child_yet(volery):
     paused = volery.run(THREE, "--id", "a", "--max-total", "1")
     assert "a paused · 1 done · 2 more calls wait" in paused.err
     assert "wait" not in volery("resume", "a", "--max-total", "3").err
+
+
+@pytest.mark.parametrize(("typed", "is_written"), [(b"Y\n", True), (b"\n", False)])
+def test_a_terminal_is_asked_about_a_parents_own_call(volery, model, typed, is_written):
+    write = Say(calls=[("write", {"path": "x", "content": ""})])
+    model.respond = lambda request: "Done" if request.tool_results else write
+    ours, theirs = pty.openpty()
+    process = volery.start("ask", "Write", stdin=theirs, stderr=theirs)
+    screen = b""
+    while b"[y/N]" not in screen:
+        screen += os.read(ours, 4096)
+    os.write(ours, typed)
+    assert process.finish().out == "Done\n"
+    assert (volery.workspace / "x").exists() == is_written
+    assert os.get_blocking(theirs)
+    os.close(ours)
+    os.close(theirs)

@@ -1,25 +1,26 @@
-"""The command line. Each module of `commands` is one command, imported only when it is called."""
+"""The command line. This module imports little, so that `main` is in charge from the start."""
 
-import pkgutil
-from importlib import import_module
-
-import click
-
-from volery.cli import commands
+import atexit
+import gc
+import os
+import signal
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
-        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="volery")
 def main() -> None:
-    """Run durable swarms of LLM agents from ordinary code."""
+    # Python's own handler would print a traceback. `launch` brings it back while a command runs.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.disable()  # what is being imported lives to the end
+    status = 1
+    # The last of the exit handlers. Python would go on to free each object, for 30 ms or more.
+    atexit.register(lambda: os._exit(status))
+
+    from volery.cli.commands import dispatch
+    from volery.cli.streams import guard_streams
+
+    guard_streams()
+    try:
+        dispatch()
+    except SystemExit as leaving:
+        status = int(leaving.code or 0)
+        raise

@@ -10,17 +10,18 @@ from volery.cli.progress import tally
 from volery.cli.terminal import elapsed, money, one_line, print_json, print_value, say, spending
 from volery.gateway.archive import Archive
 from volery.records.swarms import Delivery, Failure, Header, Summary, SwarmKind, SwarmStatus
-from volery.swarm.board import Board
 
 _MOST_CAUSES = 10
 _MOST_NAMES = 5
 _EXIT_STATUS = {SwarmStatus.DONE: 0, SwarmStatus.FAILED: FAILED, SwarmStatus.STOPPED: FAILED}
 
 
-def conclude(archive: Archive, swarm_id: str, as_json: bool, *, deliver: bool = True) -> int:
+def conclude(archive: Archive, swarm: Summary | str, as_json: bool, *, deliver: bool = True) -> int:
     """With `deliver`, the value goes to the file that the operator named, if any."""
-    summary = archive.summary(swarm_id)
-    out = archive.header(swarm_id).delivery.out if deliver else None
+    summary = archive.summary(swarm, with_value=False) if isinstance(swarm, str) else swarm
+    with archive.open(summary.id) as reader:
+        summary.value = reader.value()
+        out = reader.header().delivery.out if deliver else None
     is_done = summary.status is SwarmStatus.DONE
     if as_json:
         print_json(summary)
@@ -38,11 +39,8 @@ def conclude(archive: Archive, swarm_id: str, as_json: bool, *, deliver: bool = 
 def describe(archive: Archive, summary: Summary) -> str:
     with archive.open(summary.id) as reader:
         header, grants = reader.header(), reader.missing_grants()
-        board = Board()
-        if not summary.status.finished:
-            for _, event in reader.events():
-                board.apply(event)
-    lines = [_headline(summary, header, board.waiting), summary.error, *_failures(summary)]
+        waiting = 0 if summary.status.finished else reader.waiting_calls()
+    lines = [_headline(summary, header, waiting), summary.error, *_failures(summary)]
     for tool, count in summary.denials.items():
         lines.append(f"Denied: {tool} ({count:,}x). Grant it with --allow {grants[tool]}")
     if summary.branches:

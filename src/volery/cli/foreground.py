@@ -1,6 +1,7 @@
 """Drives a swarm while its operator watches."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -13,7 +14,7 @@ from volery.gateway.gateway import Gateway
 from volery.gateway.owned import Owned
 from volery.records.base import Json, to_json
 from volery.records.events import Event
-from volery.records.swarms import Header, SwarmKind
+from volery.records.swarms import Header, Summary, SwarmKind
 from volery.swarm.swarm import Swarm
 
 _REPLAYED_AT_ONCE = 100
@@ -21,8 +22,8 @@ _REPLAYED_AT_ONCE = 100
 
 async def drive(
     owning: AbstractAsyncContextManager[Owned], begin: Callable[[Owned], None] = lambda _: None
-) -> None:
-    """Returns once the swarm has halted, and all of it is stored."""
+) -> Summary:
+    """Returns once the swarm has halted, and all of it is stored. The summary has no value."""
     # The view outlasts the ownership, so that it shows the last replies of a pause.
     async with AsyncExitStack() as viewing, owning as owned:
         swarm = owned.swarm
@@ -40,6 +41,8 @@ async def drive(
             await owned.drive()
         finally:
             await following
+    assert owned.summary
+    return owned.summary
 
 
 async def _follow(swarm: Swarm, view: Lines) -> None:
@@ -80,4 +83,5 @@ async def _approve(view: Lines, tool: str, params: dict[str, Json]) -> bool:
             await typed.wait()
         finally:
             loop.remove_reader(sys.stdin)
+            os.set_blocking(sys.stdin.fileno(), True)  # uvloop would leave the terminal changed
         return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -5,91 +5,54 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import uvloop
 
-from volery.cli.terminal import one_line, say
-from volery.gateway.gateway import Gateway
-from volery.records.errors import Paused, Refused, UsageError, VoleryError
+from volery.gateway.archive import Archive
+from volery.host.paths import Home
+
+if TYPE_CHECKING:
+    from volery.gateway.gateway import Gateway
 
 P = ParamSpec("P")
+T = TypeVar("T")
+Command: TypeAlias = Callable[Concatenate[T, P], Coroutine[Any, Any, int | None]]
 FAILED, BAD_USAGE, PAUSED = 1, 2, 3
-ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def with_gateway(
-    command: Callable[Concatenate[Gateway, P], Coroutine[Any, Any, int | None]],
-) -> Callable[P, None]:
-    """The command gets a gateway first, and returns its exit status."""
+def with_gateway(command: "Command[Gateway, P]") -> Callable[P, None]:
+    from volery.gateway.gateway import Gateway
 
+    return _given(lambda: Gateway(os.environ), command)
+
+
+def with_archive(command: Command[Archive, P]) -> Callable[P, None]:
+    """For a command that owns no swarm. It starts sooner, as it imports nothing that runs one."""
+    return _given(lambda: Archive(Home.find(os.environ)), command)
+
+
+def on_ending_signals(handle: Callable[[signal.Signals], object]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            asyncio.get_running_loop().add_signal_handler(number, handle, number)
+
+
+def _given(first: Callable[[], T], command: Command[T, P]) -> Callable[P, None]:
     @wraps(command)
     def launch(*args: P.args, **kwargs: P.kwargs) -> None:
         # What was imported lives to the end, and a swarm makes many objects but few cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
-        _open_closed_streams()
+        gc.enable()
+        on_ctrl_c = signal.getsignal(signal.SIGINT)
         try:
-            with _mistakes_named():
-                status = uvloop.run(command(Gateway(os.environ), *args, **kwargs))
-        except VoleryError as error:
-            say(f"volery: {error}")
-            status = _status_of(error)
-        _close_broken_streams()
-        sys.exit(status)
+            if on_ctrl_c is signal.SIG_DFL:  # asyncio swaps this one for cancelling the command
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+            sys.exit(uvloop.run(command(first(), *args, **kwargs)))
+        finally:
+            signal.signal(signal.SIGINT, on_ctrl_c)
 
     return launch
-
-
-def on_ending_signals(handle: Callable[[signal.Signals], object]) -> None:
-    for number in ENDING_SIGNALS:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, handle, number)
-
-
-@contextmanager
-def _mistakes_named() -> Iterator[None]:
-    """Words for the errors that can turn up wherever an argument or a path is used."""
-    try:
-        for argument in sys.argv[1:]:
-            argument.encode()
-        yield
-    except UnicodeEncodeError as error:
-        raise UsageError(f"{error.object[:200]!r} is not UTF-8 text.") from None
-    except OSError as error:
-        place = f"{one_line(str(error.filename))}: " if error.filename else ""
-        raise VoleryError(f"{place}{error.strerror or repr(error)}.") from None
-    except RuntimeError as error:
-        if "home directory" not in str(error):  # pathlib has no class for it
-            raise
-        raise UsageError(
-            "A path begins with ~, but there is no such home. Write it in full, or set HOME."
-        ) from None
-
-
-def _open_closed_streams() -> None:
-    """As after `>&-`. The next file to be opened would otherwise take the stream's number."""
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            number = os.open(os.devnull, os.O_RDWR)
-            os.set_inheritable(number, True)
-            setattr(sys, name, os.fdopen(number, mode, errors="replace", closefd=False))
-
-
-def _close_broken_streams() -> None:
-    """Python would try them once more as it exits, and replace the exit status."""
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except (OSError, ValueError):
-            with suppress(OSError):
-                stream.close()
-
-
-def _status_of(error: VoleryError) -> int:
-    if isinstance(error, UsageError | Refused):
-        return BAD_USAGE
-    return PAUSED if isinstance(error, Paused) else FAILED

@@ -14,6 +14,8 @@ import click
 from volery.records.swarms import Grant
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
+_MAX_INPUT_BYTES = 64 << 20
+"""Enough for the longest prompt, at four bytes a character."""
 COUNT = click.IntRange(min=1)
 
 
@@ -41,8 +43,10 @@ def text_or_input(text: str) -> str:
     """`-` stands for standard input."""
     if text != "-":
         return text
+    if len(data := sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)) > _MAX_INPUT_BYTES:
+        raise ValueError(f"standard input is over the limit of {_MAX_INPUT_BYTES >> 20} MiB.")
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig") if sys.stdin else ""
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError("standard input is not UTF-8 text.") from None
 

@@ -8,7 +8,6 @@ import msgspec
 
 from volery.records.base import Json
 from volery.records.display import clip
-from volery.records.errors import VoleryError
 from volery.records.messages import Usage
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -31,13 +30,7 @@ def say(text: str) -> None:
 def print_text(text: str) -> None:
     """A pipe gets the exact text."""
     shown = plain(text) if sys.stdout.isatty() else text
-    try:
-        sys.stdout.buffer.write(shown.encode(errors="replace") + b"\n" * (not text.endswith("\n")))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        pass  # its reader has seen enough, as `head` does
-    except OSError as error:
-        raise VoleryError(f"Cannot write to standard output: {error.strerror}.") from None
+    sys.stdout.buffer.write(shown.encode(errors="replace") + b"\n" * (not text.endswith("\n")))
 
 
 def print_json(value: Json) -> None:

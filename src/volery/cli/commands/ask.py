@@ -30,14 +30,13 @@ async def command(
         raise UsageError("The prompt is empty.")
     if earlier:
         _check_can_follow_up(gateway, earlier, swarm_id)
-        swarm_id, owning = earlier, gateway.reopen(earlier, grant)
+        owning = gateway.reopen(earlier, grant)
     else:
-        header = new_header(swarm_id, SwarmKind.ASK, one_line(prompt, 80), grant)
-        swarm_id, owning = header.id, gateway.create(header)
-    await drive(owning, lambda owned: owned.begin_turn(prompt))
-    status = conclude(gateway.archive, swarm_id, as_json)
+        owning = gateway.create(new_header(swarm_id, SwarmKind.ASK, one_line(prompt, 80), grant))
+    summary = await drive(owning, lambda owned: owned.begin_turn(prompt))
+    status = conclude(gateway.archive, summary, as_json)
     if status == 0:
-        say(f"Follow up with: volery ask --continue {swarm_id} PROMPT")
+        say(f"Follow up with: volery ask --continue {summary.id} PROMPT")
     return status
 
 

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
-from volery.cli.launch import with_gateway
+from volery.cli.launch import with_archive
 from volery.cli.options import json_option
 from volery.cli.tables import write_rows, write_value
 from volery.cli.terminal import print_json, print_text
-from volery.gateway.gateway import Gateway
+from volery.gateway.archive import Archive
 from volery.records.base import Json, to_json
 from volery.records.children import Child, Task
 from volery.records.errors import UsageError
@@ -18,15 +18,15 @@ from volery.records.errors import UsageError
 @click.option("--format", type=click.Choice(["jsonl", "json", "csv"], False))
 @click.option("--out", type=Path, metavar="FILE", help="Write to .json, .jsonl or .csv instead.")
 @json_option
-@with_gateway
+@with_archive
 async def command(
-    gateway: Gateway, swarm_id: str, format: str | None, out: Path | None, as_json: bool
+    archive: Archive, swarm_id: str, format: str | None, out: Path | None, as_json: bool
 ) -> None:
     """Write a row for each child, also of a swarm that is paused or still running."""
     format = format or ("json" if as_json else None)
     if out and format and out.suffix.lower() != f".{format}":
         raise UsageError(f"The ending of --out sets its format, and {out} is no .{format} file.")
-    with gateway.archive.open(swarm_id) as reader:
+    with archive.open(swarm_id) as reader:
         rows = (_row(child, reader.task(child.number)) for child in reader.children())
         if out:
             write_value(list(rows), out.expanduser())

@@ -2,20 +2,20 @@ import time
 
 import click
 
-from volery.cli.launch import with_gateway
+from volery.cli.launch import with_archive
 from volery.cli.options import json_option
 from volery.cli.progress import tally
 from volery.cli.terminal import one_line, print_json, print_table, say, spending
-from volery.gateway.gateway import Gateway
+from volery.gateway.archive import Archive
 from volery.records.swarms import Summary
 
 
 @click.command("ls")
 @json_option
-@with_gateway
-async def command(gateway: Gateway, as_json: bool) -> None:
+@with_archive
+async def command(archive: Archive, as_json: bool) -> None:
     """List swarms, the newest first."""
-    summaries, problems = gateway.archive.listing()
+    summaries, problems = archive.listing()
     if as_json:
         print_json(summaries)
     elif summaries:

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from volery.cli.closing import describe
-from volery.cli.launch import ENDING_SIGNALS, PAUSED, with_gateway
+from volery.cli.launch import PAUSED, on_ending_signals, with_gateway
 from volery.cli.options import grant_options
 from volery.cli.terminal import print_text, say
 from volery.config.loading import load_settings
@@ -66,16 +66,15 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
         # The SDK reads its input on a thread, which nothing but the client can wake.
         os._exit(_last_words(gateway, header.id))
 
-    for number in ENDING_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    on_ending_signals(lambda _: signalled.set())
     if is_stored:
         await parent.hold.take_up()
     exiting = asyncio.create_task(exit_on_signal())
     try:
         async with claims, stdio_server() as (incoming, outgoing):
             await serve(parent, incoming, outgoing, offers)
-    except* BrokenPipeError:
-        pass  # the client went away without closing our input first
+    except* OSError as lost:  # as when the client goes away without closing our input first
+        say(f"volery: Cannot reach the client: {lost.exceptions[0]}")
     exiting.cancel()
     return _last_words(gateway, header.id)
 

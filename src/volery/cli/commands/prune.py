@@ -1,9 +1,9 @@
 import click
 
-from volery.cli.launch import with_gateway
+from volery.cli.launch import with_archive
 from volery.cli.options import duration, json_option
 from volery.cli.terminal import print_json, say
-from volery.gateway.gateway import Gateway
+from volery.gateway.archive import Archive
 
 
 @click.command("prune")
@@ -11,12 +11,12 @@ from volery.gateway.gateway import Gateway
 @click.option("--older-than", type=duration, default="30d", metavar="AGE", show_default=True)
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @json_option
-@with_gateway
+@with_archive
 async def command(
-    gateway: Gateway, swarm_ids: tuple[str, ...], older_than: float, dry_run: bool, as_json: bool
+    archive: Archive, swarm_ids: tuple[str, ...], older_than: float, dry_run: bool, as_json: bool
 ) -> None:
     """Delete old finished swarms, or those that are named. Unfinished work always stays."""
-    archive, deleted = gateway.archive, []
+    deleted = []
     for swarm_id in swarm_ids:
         archive.require(swarm_id)  # so that a misspelt id deletes nothing
     borrowers = archive.borrowers()

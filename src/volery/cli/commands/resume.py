@@ -17,8 +17,8 @@ from volery.records.swarms import Grant, SwarmKind
 async def command(gateway: Gateway, swarm_id: str, grant: Grant, as_json: bool) -> int:
     """Go on with a swarm. Its limits and grants are remembered, and a flag changes them."""
     header = gateway.archive.header(swarm_id)
-    if not header.is_final:
-        if header.kind is SwarmKind.LIBRARY:
-            raise UsageError(f"A Python program began {swarm_id}. Run that program again.")
-        await drive(gateway.reopen(swarm_id, grant))
-    return conclude(gateway.archive, swarm_id, as_json)
+    if header.is_final:
+        return conclude(gateway.archive, swarm_id, as_json)
+    if header.kind is SwarmKind.LIBRARY:
+        raise UsageError(f"A Python program began {swarm_id}. Run that program again.")
+    return conclude(gateway.archive, await drive(gateway.reopen(swarm_id, grant)), as_json)

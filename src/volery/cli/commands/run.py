@@ -51,8 +51,7 @@ async def command(
     begin = partial(Owned.begin_script, program=program)
     if detached:
         return await detach(gateway, header, begin, as_json)
-    await drive(gateway.create(header), begin)
-    return conclude(gateway.archive, header.id, as_json)
+    return conclude(gateway.archive, await drive(gateway.create(header), begin), as_json)
 
 
 def _arguments(given: str | None, limit: int | None, delivery: Delivery) -> str:

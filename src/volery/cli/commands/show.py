@@ -4,11 +4,10 @@ import click
 import msgspec
 
 from volery.cli.closing import describe
-from volery.cli.launch import with_gateway
+from volery.cli.launch import with_archive
 from volery.cli.options import json_option
 from volery.cli.terminal import one_line, print_json, print_table, print_text, print_value, spending
 from volery.gateway.archive import Archive
-from volery.gateway.gateway import Gateway
 from volery.records.base import to_json
 from volery.records.children import Child, Step
 from volery.records.errors import UsageError
@@ -21,16 +20,16 @@ _MOST_CHILDREN = 50
 @click.command("show")
 @click.argument("name", metavar="ID")
 @json_option
-@with_gateway
-async def command(gateway: Gateway, name: str, as_json: bool) -> None:
+@with_archive
+async def command(archive: Archive, name: str, as_json: bool) -> None:
     """Inspect a swarm, a child (ID.3), or the value of a parent's script (ID.s1)."""
     swarm_id, _, part = name.partition(".")
     if not part:
-        _show_swarm(gateway.archive, swarm_id, as_json)
+        _show_swarm(archive, swarm_id, as_json)
     elif part.startswith("s"):
-        _show_script(gateway.archive, swarm_id, part, as_json)
+        _show_script(archive, swarm_id, part, as_json)
     else:
-        _show_child(gateway.archive, gateway.archive.child(name), swarm_id, as_json)
+        _show_child(archive, archive.child(name), swarm_id, as_json)
 
 
 def _show_swarm(archive: Archive, swarm_id: str, as_json: bool) -> None:
