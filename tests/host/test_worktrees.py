@@ -97,7 +97,7 @@ async def test_a_crash_after_any_command_loses_nothing(repo, work, opened):
     class Crashing(Supervisor):
         async def run(self, argv, **options):
             done = await super().run(argv, **options)
-            changes = {"worktree", "read-tree", "commit", "fetch"} & set(argv)
+            changes = {"worktree", "read-tree", "commit", "fetch"} & {*" ".join(argv).split()}
             if changes and next(steps) == step:
                 raise Crash
             return done

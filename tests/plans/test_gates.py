@@ -18,7 +18,7 @@ def test_the_guards_are_the_gates_of_what_the_examined_tree_holds():
         apply(state, j.Merged(task, task.lower()))
 
     def guards(*recent):
-        return exam_for(state, "D", Change("", "", {}, "", frozenset(recent))).guards
+        return exam_for(state, "D", Change("", "", {}, frozenset(recent))).guards
 
     assert guards("a") == ("gate A",)  # B landed while D was being checked
     assert guards("a", "b", "c") == ("gate A", "gate B", "gate C")  # C is yet to be recorded

@@ -1,4 +1,4 @@
-from tests.support.plans import Cast, landed, lay_out, view
+from tests.support.plans import Cast, landed, lay_out, run_plan, view, write
 from tests.support.repository import git, put
 
 PLAN = """\
@@ -60,3 +60,17 @@ def test_a_plan_lands_on_its_own_branch_and_leaves_the_checkout_alone(volery, mo
     assert len(cast.heard("lead")) == 3
     assert view(volery)["lead"]["sessionKey"] is None
     assert volery("ls", "--json").json[0]["kind"] == "plan"
+
+
+def test_a_turn_may_end_in_silence_once_it_has_acted(volery, model):
+    async def taciturn(request):
+        reply = await cast(request)
+        return "" if reply == "That is all." else reply
+
+    cast, model.respond = Cast(A=lambda s: [write("A.txt", str(s.turn))]), taciturn
+
+    done = run_plan(volery, "## A: One\ngate: grep 1 A.txt")
+
+    assert done.code == 0, done.err
+    assert [len(cast.heard(role)) for role in ("A", "lead")] == [2, 2]
+    assert volery.summary("p")["failures"] == []

@@ -8,7 +8,6 @@ import random
 import types
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -51,7 +50,7 @@ def contract_of(rng):
 
 
 class Branch:
-    """A commit is `TASK/HEAD/PARENT/NUMBER`."""
+    """A commit is `TASK/HEAD/NUMBER`."""
 
     def __init__(self, world):
         self.world, self.commits = world, ["base"]
@@ -65,7 +64,7 @@ class Branch:
         return head, ["a file"] * self.world.happens(0.1)
 
     async def change(self, tip, head):
-        return tip, head
+        return tip, head.split("/")[1]
 
     async def commit(self, tree, message, parent):
         return f"{message.partition(':')[0]}/{tree.removesuffix('^{tree}')}/{self.world.fresh()}"
@@ -84,12 +83,14 @@ class Workshop(workshop.Workshop):
     def __init__(self, world):
         self._book, self._state = world, world.state
 
+    async def branch(self, repo):
+        return self._book.branches[repo]
+
     async def _tip(self, task):
         await pause()
-        branch = self._book.branches[self._state.repo_of(task)]
-        return branch, branch.commits[-1]
+        return (await self._branch_for(task)).commits[-1]
 
-    async def _examine(self, task, change, log, *, is_proven):
+    async def _examine(self, task, change, suffix):
         await pause()
         if self._book.happens(0.2):
             raise Unmet("It breaks with what has landed.")
@@ -97,7 +98,6 @@ class Workshop(workshop.Workshop):
 
 
 class World:
-    evidence = Path()
     redacted = staticmethod(str)
 
     def __init__(self, seed):

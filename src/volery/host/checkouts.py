@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from volery.host.confinement import system_program
-from volery.host.git import Git
+from volery.host.git import Git, options
 from volery.host.processes import Supervisor
 from volery.records.errors import UsageError
 from volery.records.handoffs import Checkout
@@ -42,10 +42,10 @@ async def _uncommitted(git: Git) -> list[str]:
     filters = {key.rpartition(".")[0] for key in await git.settings() if key.startswith("filter.")}
     if any("=" in name for name in filters):
         raise UsageError(f'{git.folder} has a git filter with "=" in its name.')
-    off = [f"{name}.{key}=" for name in filters for key in ("clean", "process", "required")]
+    off = {f"{name}.{key}": "" for name in filters for key in ("clean", "process", "required")}
     listing = await git(
         "--no-optional-locks",
-        *(word for setting in off for word in ("-c", setting)),
+        *options(off),
         *("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty"),
         ".",
     )

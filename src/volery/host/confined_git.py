@@ -6,8 +6,9 @@ that borrows the real one's objects. Only a bundle and an index ever come back o
 
 import asyncio
 import re
+import shlex
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,12 +33,19 @@ class ConfinedGit:
     hooks: Path
     """Relative where the repository keeps its hooks among its files."""
 
-    async def __call__(self, *arguments: str, hooks: Path | None = None, input: str = "") -> str:
-        argv = [git_program(), "-c", f"core.hooksPath={hooks or '/dev/null'}", *arguments]
+    async def __call__(self, *arguments: str, input: str = "") -> str:
+        return await self.chain(arguments, input=input)
+
+    async def chain(
+        self, *commands: Sequence[str], hooks: Path | None = None, input: str = ""
+    ) -> str:
+        """Up to the first that fails, all in one sandbox, which costs more than git itself."""
+        git = (git_program(), "-c", f"core.hooksPath={hooks or '/dev/null'}")
+        argv = ["/bin/sh", "-c", " && ".join(shlex.join((*git, *words)) for words in commands)]
         done = await run_confined(
             self.git.supervisor, argv, self.sandbox, env=self.env, input=input, timeout=MAX_SECONDS
         )
-        return output_of(arguments[0], done)
+        return output_of(commands[0][0], done)
 
     async def hooks_of(self, commit: str) -> Path | None:
         """The folder of hooks as they stand in `commit`, if there are any."""
@@ -50,9 +58,12 @@ class ConfinedGit:
             folder = copy / folder
         return folder if _hooks_in(folder) else None
 
-    async def publish(self, since: str, branch: str, *, force: bool = False) -> None:
-        """Moves the real `branch` to the throwaway repository's head."""
-        await self("bundle", "create", "--quiet", str(self.scratch / "bundle"), "HEAD", f"^{since}")
+    def bundling(self, since: str) -> Sequence[str]:
+        """The command that packs the commits after `since`, for `publish`."""
+        return "bundle", "create", "--quiet", str(self.scratch / "bundle"), "HEAD", f"^{since}"
+
+    async def publish(self, branch: str, *, force: bool = False) -> None:
+        """Moves the real `branch` to the head of the bundle."""
         await self.git(
             *("fetch", "--quiet", "--update-head-ok", "--no-tags", "--no-write-fetch-head"),
             *("--no-auto-gc", "--no-recurse-submodules", str(self.file("bundle"))),
@@ -77,8 +88,9 @@ async def confined_git(
     if hooks.parts[:1] in ((".git",), ("..",), ()):
         hooks = (metadata.parent / hooks).resolve()
     ignored = Path(settings.get("core.excludesfile", "~/.config/git/ignore")).expanduser()
-    borrowed = {key: value for key, value in settings.items() if BORROWED_SETTINGS.fullmatch(key)}
-    borrowed = IDENTITY | borrowed
+    borrowed = IDENTITY | {
+        key: settings[key] for key in filter(BORROWED_SETTINGS.fullmatch, settings)
+    }
     borrowed |= {"core.excludesFile": str(ignored.resolve()), "lfs.storage": str(metadata / "lfs")}
     borrowed |= {"gc.auto": "0", "maintenance.auto": "false"}
     env = {"GIT_DIR": str(scratch), "GIT_WORK_TREE": str(folder), "GIT_CONFIG_NOSYSTEM": "1"}

@@ -1,9 +1,10 @@
 """Running git on the operator's repository."""
 
 import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from volery.host.confinement import system_program
@@ -22,6 +23,10 @@ def git_program() -> str:
     return program
 
 
+def options(settings: dict[str, str]) -> list[str]:
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+
+
 def output_of(command: str, done: Completed) -> str:
     if done.returncode:
         said = "it took too long" if done.timed_out else (done.stderr or done.stdout).strip()
@@ -38,10 +43,11 @@ class Git:
 
     supervisor: Supervisor
     folder: Path
+    _settings: dict[str, str] = field(default_factory=dict, init=False)
 
-    async def __call__(self, *arguments: str, also: int = 0) -> str:
-        """`also` is an exit status that is no failure."""
-        done = await self._run(*NO_HOOKS, *arguments)
+    async def __call__(self, *arguments: str, also: int = 0, limit: int = sys.maxsize) -> str:
+        """`also` is an exit status that is no failure. Past `limit` bytes, the middle is cut."""
+        done = await self._run(*NO_HOOKS, *arguments, limit=limit)
         return output_of(
             arguments[0], replace(done, returncode=0) if done.returncode == also else done
         )
@@ -55,15 +61,40 @@ class Git:
         return await self.maybe("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     async def settings(self) -> dict[str, str]:
-        listing = output_of("config", await self._run("config", "--list", "-z"))
-        entries = (entry.partition("\n") for entry in listing.split("\0") if entry)
-        return {key: value if has_value else "true" for key, has_value, value in entries}
+        """As they were when first asked for."""
+        if not self._settings:
+            listing = output_of("config", await self._run("config", "--list", "-z"))
+            for entry in filter(None, listing.split("\0")):
+                key, has_value, value = entry.partition("\n")
+                self._settings[key] = value if has_value else "true"
+        return self._settings
 
-    async def _run(self, *arguments: str) -> Completed:
+    async def identity(self) -> list[str]:
+        """The options that name an author, where the settings do not."""
+        settings = await self.settings()
+        return options({key: value for key, value in IDENTITY.items() if key not in settings})
+
+    async def _run(self, *arguments: str, limit: int = sys.maxsize) -> Completed:
         env = clean_environment(os.environ) | {"LC_ALL": "C"}
         env |= {name: os.environ[name] for name in CONFIG_VARIABLES if name in os.environ}
         argv = [git_program(), "-C", str(self.folder), *arguments]
-        return await self.supervisor.run(argv, cwd=Path("/"), env=env)
+        return await self.supervisor.run(argv, cwd=Path("/"), env=env, max_output_bytes=limit)
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    git: Git
+    metadata: Path
+    """The `.git` that all its worktrees share."""
+    prefix: str
+    """From the top of the checkout to git's folder."""
+
+    @classmethod
+    async def around(cls, supervisor: Supervisor, folder: Path) -> "Repository":
+        git = Git(supervisor, folder)
+        found = await git("rev-parse", "--git-common-dir", "--show-prefix")
+        metadata, _, prefix = found.partition("\n")
+        return cls(git, (folder / metadata).resolve(), prefix)
 
 
 @asynccontextmanager

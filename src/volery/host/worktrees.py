@@ -4,14 +4,15 @@ import asyncio
 import os
 import shutil
 import tempfile
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
 from volery.host.confined_git import ConfinedGit, confined_git
-from volery.host.git import Git, repository_lock
+from volery.host.git import Repository, repository_lock
 from volery.host.processes import Supervisor
 from volery.records.atomic import write_atomically
 from volery.records.base import Record
@@ -42,31 +43,47 @@ async def open_worktree(
     supervisor: Supervisor, repo: Path, folder: Path, branch: str, base: str | None = None
 ) -> "Worktree":
     """Makes the worktree in `folder`, or takes it up again. An existing branch is continued."""
-    git = Git(supervisor, repo)
     try:
-        found = await git("rev-parse", "--git-common-dir", "--show-prefix")
+        repository = await Repository.around(supervisor, repo)
     except UsageError as error:
         raise UsageError(
             f"A worktree needs a git repository, and {repo} is none: {error}"
         ) from None
-    metadata, _, prefix = found.partition("\n")
-    folder = folder.resolve()
-    worktree = Worktree(folder / prefix, branch, folder, git, (repo / metadata).resolve())
-    try:
-        await worktree._open(base or "HEAD")
-    except OSError as error:
-        raise UsageError(f"Cannot make a worktree in {folder}: {error}") from None
-    return worktree
+    git, base = repository.git, base or "HEAD"
+
+    async def find_base() -> str:
+        if "\0" in branch or await git.maybe("check-ref-format", "--branch", branch) != branch:
+            raise UsageError(f"{branch!r} is not a valid name for a branch.")
+        if "\0" in base or (commit := await git.commit_of(base)) is None:
+            raise UsageError(f"The base {base!r} is not a commit in {repo}.")
+        return commit
+
+    return await Worktree(repository, folder, branch).open(find_base)
 
 
-@dataclass(frozen=True, slots=True)
 class Worktree:
-    path: Path
-    """The child's workspace."""
-    branch: str
-    folder: Path
-    _git: Git
-    _metadata: Path
+    def __init__(self, repository: Repository, folder: Path, branch: str) -> None:
+        self._git, self._metadata = repository.git, repository.metadata
+        self.folder, self.branch = folder.resolve(), branch
+        self.path = self.folder / repository.prefix
+        """The child's workspace."""
+        self._record = Path(f"{self.folder}.json")
+
+    async def open(self, find_base: Callable[[], Awaitable[str]]) -> Self:
+        """Only a new worktree asks for the commit to start from."""
+        try:
+            if progress := self._load():
+                await self._take_up(progress)
+            else:
+                await self._begin(await find_base())
+            if not self.path.resolve().is_relative_to(self.folder):
+                raise UsageError(
+                    f"On the branch {self.branch}, {self.path} leads out of the worktree."
+                )
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot make a worktree in {self.folder}: {error}") from None
+        return self
 
     async def finish(self, message: str) -> WorktreeResult:
         """Commits the changes and removes the folder. If it cannot commit, the folder stays."""
@@ -92,9 +109,7 @@ class Worktree:
     async def advance(self, head: str, to: str) -> None:
         """From the committed `head` to a descendant of it."""
         # Files first: were the branch ahead of them, the next commit would undo what it gained.
-        async with confined_git(self._git, self._metadata, self.folder, head, self._index()) as git:
-            await git("read-tree", "--reset", "-u", to)
-            shutil.copy2(git.file("index"), self._index())
+        await self._show(to, self._index())
         await self._git("update-ref", f"refs/heads/{self.branch}", to, head)
 
     async def discard(self) -> None:
@@ -104,50 +119,45 @@ class Worktree:
         async with repository_lock(self._metadata):
             self._unregister()
         await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
-        Path(f"{self.folder}.json").unlink(missing_ok=True)
+        self._record.unlink(missing_ok=True)
 
-    async def _open(self, base: str) -> None:
-        progress = self._load() or await self._begin(base)
-        if progress.branch != self.branch:
-            raise UsageError(f"{self.folder} is the worktree of the branch {progress.branch}.")
-        if progress.result is not None:
-            await self._remove(progress.result.head)
-        if progress.result is not None or not progress.ready or not self.folder.exists():
-            self._save(_Progress(self.branch, progress.base, progress.start))
-            await self._check_out(progress.start)
-            self._save(_Progress(self.branch, progress.base, progress.start, ready=True))
-        if not self.path.resolve().is_relative_to(self.folder):
-            raise UsageError(f"On the branch {self.branch}, {self.path} leads out of the worktree.")
-        self.path.mkdir(parents=True, exist_ok=True)
-
-    async def _begin(self, base: str) -> _Progress:
-        name = self.branch
-        if "\0" in name or await self._git.maybe("check-ref-format", "--branch", name) != name:
-            raise UsageError(f"{name!r} is not a valid name for a branch.")
-        if "\0" in base or (commit := await self._git.commit_of(base)) is None:
-            raise UsageError(f"The base {base!r} is not a commit in {self._git.folder}.")
+    async def _begin(self, base: str) -> None:
         if any(self.folder.glob("*")):
             raise UsageError(f"{self.folder} is not empty, so it cannot become a worktree.")
-        return _Progress(name, commit, await self._tip() or commit)
+        tip = await self._tip()
+        await self._check_out(_Progress(self.branch, base, tip or base), tip)
 
-    async def _check_out(self, start: str) -> None:
+    async def _take_up(self, progress: _Progress) -> None:
+        if progress.branch != self.branch:
+            raise UsageError(f"{self.folder} is the worktree of the branch {progress.branch}.")
+        if progress.result:
+            await self._remove(progress.result.head)
+        if progress.result or not progress.ready or not self.folder.exists():
+            afresh = _Progress(self.branch, progress.base, progress.start)
+            await self._check_out(afresh, await self._tip())
+
+    async def _check_out(self, progress: _Progress, tip: str | None) -> None:
+        self._save(progress)
         await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
         async with repository_lock(self._metadata):
             self._unregister()
-            head = await self._tip()
-            where = (self.branch,) if head else (start, "-b", self.branch)
+            where = (self.branch,) if tip else (progress.start, "-b", self.branch)
             await self._git("worktree", "add", "-q", "--no-checkout", str(self.folder), *where)
         try:
-            async with confined_git(self._git, self._metadata, self.folder, head or start) as git:
-                await git("read-tree", "--reset", "-u", "HEAD")
-                shutil.copy2(git.file("index"), self._index())
+            await self._show(tip or progress.start)
         except BaseException:
             self._unregister()  # or the branch would stay taken
             raise
+        self._save(msgspec.structs.replace(progress, ready=True))
+
+    async def _show(self, commit: str, index: Path | None = None) -> None:
+        async with self._confined(commit, index) as git:
+            await git("read-tree", "--reset", "-u", commit)
+            shutil.copy2(git.file("index"), self._index())
 
     async def _commit(self, progress: _Progress, message: str) -> WorktreeResult:
         tip = await self._tip() or progress.start
-        async with confined_git(self._git, self._metadata, self.folder, tip, self._index()) as git:
+        async with self._confined(tip, self._index()) as git:
             result = await self._commit_in(git, progress, tip, message)
             if not result.problem:  # only now does the repository have all that the index names
                 shutil.copy2(git.file("index"), self._index())
@@ -157,44 +167,54 @@ class Worktree:
         self, git: ConfinedGit, progress: _Progress, tip: str, message: str
     ) -> WorktreeResult:
         hooks = await git.hooks_of(progress.base)
-        await git("add", "--all")
-        tree = await git("write-tree")
-        if tree == await self._git("rev-parse", f"{tip}^{{tree}}"):
-            return WorktreeResult(self.branch, tip, tip != progress.start)
-        commit = ("commit", "--quiet", "--file=-")
         message = message.replace("\0", "").strip() or "Keep a child's changes"
-        await git(*commit, input=message)
+        commit = ("commit", "--quiet", "--file=-")
+        trees = await git.chain(
+            ("add", "--all"),
+            (*commit, "--allow-empty"),
+            git.bundling(tip),
+            ("rev-parse", "HEAD^{tree}", f"{tip}^{{tree}}"),
+            input=message,
+        )
+        tree, _, old_tree = trees.partition("\n")
+        if tree == old_tree:
+            return WorktreeResult(self.branch, tip, tip != progress.start)
         if hooks is None:
-            return WorktreeResult(self.branch, await self._publish(git, tip, self.branch), True)
+            return WorktreeResult(self.branch, await self._publish(git, self.branch), True)
 
         # Put the work somewhere safe before a hook can touch it.
         aside = f"{self.branch}-refused-{tree[:8]}"
-        saved = await self._publish(git, tip, aside)
+        saved = await self._publish(git, aside)
         try:
             await git("reset", "--soft", tip)
-            await git(*commit, input=message, hooks=hooks)
-            head = await self._publish(git, tip, self.branch)
+            await git.chain(commit, git.bundling(tip), input=message, hooks=hooks)
+            head = await self._publish(git, self.branch)
         except UsageError as error:
             problem = f"A hook refused the commit, so the work is on {aside}. {error}"
             return WorktreeResult(aside, saved, True, problem)
         await self._git.maybe("update-ref", "-d", f"refs/heads/{aside}", saved)
         return WorktreeResult(self.branch, head, True)
 
-    async def _publish(self, git: ConfinedGit, since: str, branch: str) -> str:
+    async def _publish(self, git: ConfinedGit, branch: str) -> str:
         async with repository_lock(self._metadata):
-            await git.publish(since, branch, force=branch != self.branch)
+            await git.publish(branch, force=branch != self.branch)
         return await self._git("rev-parse", f"refs/heads/{branch}")
 
     async def _remove(self, head: str) -> None:
         """Deletes only what `head` holds. Ignored files and nested repositories are set aside."""
         if self.folder.exists():
-            async with confined_git(self._git, self._metadata, self.folder, head) as git:
+            async with self._confined(head) as git:
                 with suppress(UsageError):  # a hook changed a file, so all of them are set aside
                     await git("reset")
                     await git("read-tree", "-m", "-u", "HEAD", await git("mktree"))
             await asyncio.to_thread(_clear, self.folder)
         async with repository_lock(self._metadata):
             self._unregister()
+
+    def _confined(
+        self, head: str, index: Path | None = None
+    ) -> AbstractAsyncContextManager[ConfinedGit]:
+        return confined_git(self._git, self._metadata, self.folder, head, index)
 
     async def _tip(self) -> str | None:
         return await self._git.commit_of(f"refs/heads/{self.branch}")
@@ -221,11 +241,11 @@ class Worktree:
 
     def _load(self) -> _Progress | None:
         with suppress(FileNotFoundError):
-            return msgspec.json.decode(Path(f"{self.folder}.json").read_bytes(), type=_Progress)
+            return msgspec.json.decode(self._record.read_bytes(), type=_Progress)
         return None
 
     def _save(self, progress: _Progress) -> None:
-        write_atomically(Path(f"{self.folder}.json"), msgspec.json.encode(progress))
+        write_atomically(self._record, msgspec.json.encode(progress))
 
 
 def _clear(folder: Path) -> None:

@@ -28,8 +28,8 @@ _CONFLICT_MARKER = re.compile(r"^\+(<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
 
-def tests_in(change: Change) -> list[str]:
-    return [path for path in change.paths if _TESTS.match_file(path)]
+def tests_in(change: Change) -> Words:
+    return tuple(filter(_TESTS.match_file, change.paths))
 
 
 def objection(change: Change, protect: Words) -> str | None:
@@ -43,9 +43,11 @@ def objection(change: Change, protect: Words) -> str | None:
             f"No lane may change: {', '.join(touched)}. "
             f"Restore each one as it is in the commit {change.onto}, or delete it if it is new."
         )
-    return (
-        "Conflict markers are left in your files." if _CONFLICT_MARKER.search(change.diff) else None
-    )
+    return None
+
+
+def has_conflict_markers(diff: str) -> bool:
+    return bool(_CONFLICT_MARKER.search(diff))
 
 
 def log_of(done: Completed) -> str:

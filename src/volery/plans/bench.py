@@ -13,9 +13,9 @@ from volery.config.schema import Shell
 from volery.host.access import Sandbox
 from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.confinement import run_confined, shell_command
+from volery.host.git import Repository
 from volery.host.processes import Completed
 from volery.plans.bar import log_of
-from volery.plans.branches import Branch
 from volery.plans.contract import Terms
 from volery.records.errors import UsageError
 from volery.tools.protocol import ToolContext
@@ -107,23 +107,25 @@ class Bench:
         (self.git.scratch / "HEAD").write_text(f"{commit}\n")
         await self.git("read-tree", "--reset", "-u", commit)
 
-    async def borrow(self, commit: str, paths: list[str]) -> None:
+    async def set_up_at(self, commit: str) -> None:
+        """Set-up has the network, so that must be code which has been reviewed."""
+        await self.show(commit)
+        await self.site.set_up()
+
+    async def borrow(self, commit: str, paths: Iterable[str]) -> None:
         self.site.log.append(f"# With the tests of {commit}")
         restore = ("--literal-pathspecs", "restore", "-SW", "-s", commit, "--pathspec-file-nul")
         await self.git(*restore, "--pathspec-from-file=-", input="\0".join(paths))
 
 
 @asynccontextmanager
-async def open_bench(branch: Branch, site: Site, commit: str) -> AsyncIterator[Bench]:
-    """Set up at `commit`. Set-up has the network, so that must be code which has been reviewed."""
+async def open_bench(repository: Repository, site: Site, head: str) -> AsyncIterator[Bench]:
+    """It starts empty."""
     await asyncio.to_thread(shutil.rmtree, site.folder, ignore_errors=True)
     site.folder.mkdir(parents=True)
     try:
-        async with confined_git(branch.git, branch.metadata, site.folder, commit) as git:
+        async with confined_git(repository.git, repository.metadata, site.folder, head) as git:
             (site.folder / ".git").write_text(f"gitdir: {git.scratch}\n")
-            bench = Bench(replace(site, readable=(git.scratch, branch.metadata / "objects")), git)
-            await bench.show(commit)
-            await bench.site.set_up()
-            yield bench
+            yield Bench(replace(site, readable=(git.scratch, repository.metadata / "objects")), git)
     finally:
         await asyncio.to_thread(shutil.rmtree, site.folder, ignore_errors=True)

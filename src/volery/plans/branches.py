@@ -1,11 +1,12 @@
 """A plan's branch in one repository. It moves only by compare-and-swap, and needs no checkout."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from volery.host.git import IDENTITY, Git
+from volery.host.git import Git, Repository
 from volery.records.errors import UsageError
 
+_COMPARE = ("diff-tree", "-r", "--no-renames")
+_DIFF_BYTES = 8 << 20
 RECENT_COMMITS = 25
 """The gates of so many run again. Those of all would cost the square of a plan's size."""
 
@@ -22,70 +23,57 @@ class Change:
     head: str
     paths: dict[str, bool]
     """For each path that differs, whether it was there before."""
-    diff: str
     recent: frozenset[str]
     """The last commits up to `onto`."""
 
 
-@dataclass(frozen=True, slots=True)
 class Branch:
-    git: Git
-    name: str
-    metadata: Path
-    identity: tuple[str, ...]
-
-    @classmethod
-    async def find(cls, git: Git, name: str) -> "Branch":
-        metadata = (git.folder / await git("rev-parse", "--git-common-dir")).resolve()
-        settings = await git.settings()
-        pairs = [("-c", f"{key}={value}") for key, value in IDENTITY.items() if key not in settings]
-        return cls(git, name, metadata, tuple(word for pair in pairs for word in pair))
-
-    @property
-    def ref(self) -> str:
-        return f"refs/heads/{self.name}"
+    def __init__(self, repository: Repository, name: str) -> None:
+        self.repository, self.git = repository, repository.git
+        self.name, self.ref = name, f"refs/heads/{name}"
 
     async def tip(self, last_known: str) -> str:
         """Makes the branch if it is not there."""
-        if tip := await self.git.commit_of(self.ref):
-            return tip
-        await self.git.maybe("update-ref", self.ref, last_known, "")
-        return await self.git("rev-parse", "--verify", self.ref)
+        if not (tip := await self.git.commit_of(self.ref)):
+            await self._swap("", last_known)
+        return tip or await self.git("rev-parse", "--verify", self.ref)
 
     async def holds(self, commit: str, within: str) -> bool:
         return await self.git.maybe("merge-base", "--is-ancestor", commit, within) is not None
 
     async def combine(self, head: str, tip: str) -> tuple[str, list[str]]:
-        """A merge of `tip` into `head`, and the paths in which it has conflicts."""
-        if await self.holds(tip, head):
-            return head, []
+        """The tree of both together, and the paths in which it has conflicts."""
         listing = ("--write-tree", "--name-only", "--no-messages", "-z")
         tree, *conflicts = (await self.git("merge-tree", *listing, head, tip, also=1)).split("\0")
         if not tree:
             raise UsageError(f"git cannot merge {self.name} with {head}.")
-        return await self.commit(tree, f"Merge {self.name}", head, tip), [*filter(None, conflicts)]
+        return tree, [*filter(None, conflicts)]
 
     async def commit(self, tree: str, message: str, *parents: str) -> str:
-        lineage = (word for parent in parents for word in ("-p", parent))
-        return await self.git(*self.identity, "commit-tree", *lineage, "-m", message, tree)
+        author, lineage = await self.git.identity(), (f"-p{parent}" for parent in parents)
+        return await self.git(*author, "commit-tree", *lineage, "-m", message, tree)
 
     async def change(self, onto: str, head: str) -> Change:
-        compare = ("diff-tree", "-r", "--no-renames", onto, head)
-        words = (await self.git(*compare, "--name-status", "-z")).split("\0")
+        words = (await self.git(*_COMPARE, onto, head, "--name-status", "-z")).split("\0")
         paths = {path: how != "A" for how, path in zip(words[::2], words[1::2], strict=False)}
         recent = await self.git("rev-list", f"--max-count={RECENT_COMMITS}", onto)
-        diff = await self.git(*compare, "--patch")
-        return Change(onto, head, paths, diff, frozenset(recent.split()))
+        return Change(onto, head, paths, frozenset(recent.split()))
+
+    async def diff(self, change: Change) -> str:
+        return await self.git(*_COMPARE, change.onto, change.head, "--patch", limit=_DIFF_BYTES)
 
     async def move(self, old: str, new: str) -> bool:
         """False if the branch is no longer at `old`."""
         checkouts = await self.git("for-each-ref", "--format=%(worktreepath)", self.ref)
         if checkouts:
             raise UsageError(f"{self.name} is checked out in {checkouts}. Switch away from it.")
+        return await self._swap(old, new)
+
+    async def _swap(self, old: str, new: str) -> bool:
         try:
             await self.git("update-ref", self.ref, new, old)
         except UsageError:
-            if await self.git.commit_of(self.ref) == old:
+            if (await self.git.commit_of(self.ref) or "") == old:
                 raise
             return False
         return True

@@ -91,11 +91,11 @@ def description(state: State, task: str) -> str:
     )
 
 
-def review_brief(state: State, task: str, change: Change, verdict: Verdict) -> str:
+def review_brief(state: State, task: str, change: Change, diff: str, verdict: Verdict) -> str:
     existing = [path for path in bar.tests_in(change) if change.paths[path]]
     named = [path for path in change.paths if any(path in gate for gate in verdict.gates)]
     defect = state.tasks[task].defect if Proof.PLANTED in verdict.gates.values() else None
-    is_cut = len(change.diff) > _DIFF_CHARACTERS
+    is_cut = len(diff) > _DIFF_CHARACTERS
     return _join(
         f"Review the change for {description(state, task)}",
         _list("Evidence", (f"{gate}: {proof}" for gate, proof in verdict.gates.items()))
@@ -104,7 +104,7 @@ def review_brief(state: State, task: str, change: Change, verdict: Verdict) -> s
         _list("It changes files that a gate names", named),
         defect and f"The planted defect, in {defect.path}: {defect.old!r} became {defect.new!r}",
         is_cut and _list("The diff is cut short. Read the rest in", change.paths),
-        f"The diff:\n{change.diff[:_DIFF_CHARACTERS]}",
+        f"The diff:\n{diff[:_DIFF_CHARACTERS]}",
     )
 
 

@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from volery.config.schema import Shell
-from volery.host.git import Git
+from volery.host.git import Repository
 from volery.plans import bar
 from volery.plans.bench import Bench, Site, open_bench, tail
-from volery.plans.branches import Branch
 from volery.plans.contract import Contract, Terms
 from volery.records.base import Record
 from volery.records.errors import UsageError
@@ -29,11 +28,12 @@ async def check(
     for finding in _on_paper(contract):
         yield finding
     for terms in contract.terms:
-        branch = await Branch.find(Git(context.supervisor, Path(terms.repo)), "")
+        repository = await Repository.around(context.supervisor, Path(terms.repo))
         scratch = context.workspace
         site = Site(scratch / "bench" / "tree", terms, context, shell, scratch / "cache")
         try:
-            async with open_bench(branch, site, bases[terms.repo]) as bench:
+            async with open_bench(repository, site, bases[terms.repo]) as bench:
+                await bench.set_up_at(bases[terms.repo])
                 async for finding in _on_bench(bench, contract, terms):
                     yield finding
         except UsageError as error:

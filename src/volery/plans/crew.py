@@ -1,7 +1,8 @@
 """The lead and the lanes are sessions of the swarm, and each of their turns is a child."""
 
 import sys
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from volery.plans import briefs
 from volery.plans import journal as j
@@ -68,11 +69,11 @@ class Crew:
             trouble = f"Its turn ended as {child.status}: {child.outcome.error}"
             self._book.record(j.Left(who, trouble))
 
-    async def review(self, task: str, change: Change, verdict: j.Verdict) -> j.Verdict:
+    async def review(self, task: str, change: Change, diff: str, verdict: j.Verdict) -> j.Verdict:
         """The same question gets the same answer: it is neither paid for nor gambled on twice."""
-        swarm = self._swarm
+        swarm, brief = self._swarm, briefs.review_brief(self._state, task, change, diff, verdict)
         asked = Task(
-            prompt=self._book.redacted(briefs.review_brief(self._state, task, change, verdict)),
+            prompt=self._book.redacted(brief),
             instructions=briefs.instructions("reviewer"),
             agent_id=swarm.root.traits.agent_id,
             workspace=str(self._book.folder_of(task)),
@@ -82,7 +83,7 @@ class Crew:
             phase="reviews",
         )
         for number in range(_REVIEWERS):
-            origin = f"review:{task}:{digest(asked.prompt, change.diff)}:{number}"
+            origin = f"review:{task}:{digest(asked.prompt, diff)}:{number}"
             child = swarm.find(origin)
             if not child:
                 child = swarm.spawn(swarm.order(asked, swarm.root), origin, self._group(task)).child

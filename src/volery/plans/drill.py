@@ -10,7 +10,6 @@ from msgspec.structs import asdict
 from volery.host.git import Git
 from volery.plans import acts, briefs
 from volery.plans import journal as j
-from volery.plans.branches import Branch
 from volery.plans.conductor import Conductor
 from volery.plans.journal import LEAD
 from volery.plans.rules import Caller
@@ -28,7 +27,7 @@ async def make_repository(git: Git) -> Path:
     plan.write_text(briefs.instructions("drill") + "\n")
     await git("init", "--quiet")
     await git("add", plan.name)
-    author = (await Branch.find(git, "")).identity
+    author = await git.identity()
     await git(*author, "commit", "--quiet", "--no-gpg-sign", "-m", "Start the drill")
     return plan
 

@@ -1,7 +1,8 @@
 """Runs a task's gates and measures on the tree that would land."""
 
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from volery.plans import bar
 from volery.plans.acts import Plant
@@ -18,42 +19,52 @@ class Unmet(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Exam:
-    own: Words
-    """The gates that are to prove this task: its own, or else the plan's."""
     gates: Words
     guards: Words
     """Those of tasks that have landed, which this one must not break."""
     measures: tuple[Measure, ...]
     trusted: frozenset[str]
-    defect: Plant | None
+    own: Words = ()
+    """The gates that are to prove this task: its own, or else the plan's."""
+    unproven: Words = ()
+    """The gates to try on the old code, with the lane's `tests` in place."""
+    tests: Words = ()
+    defect: Plant | None = None
 
     def __bool__(self) -> bool:
         return bool(self.gates or self.guards or self.measures)
 
+    @property
+    def needs_base(self) -> bool:
+        return bool(self.unproven) or any(measure.relative for measure in self.measures)
+
 
 def exam_for(state: State, task: str, change: Change) -> Exam:
-    tasks, repo = state.contract.tasks, state.repo_of(task)
-    own, common = tasks[task].gates, state.contract.gates_in(repo)
-    gates = tuple(dict.fromkeys((*own, *common)))
+    """One that has passed, and is now merged with more, need not prove its gates again."""
+    tasks, repo, progress = state.contract.tasks, state.repo_of(task), state.tasks[task]
+    common = state.contract.gates_in(repo)
+    gates = tuple(dict.fromkeys((*tasks[task].gates, *common)))
     # By commit, as the branch may have moved on since, or ahead of the journal.
-    recent = (id for id, progress in state.tasks.items() if progress.commit in change.recent)
+    recent = (id for id, other in state.tasks.items() if other.commit in change.recent)
     landed = (*(id for id in tasks[task].after if state.tasks[id].commit), *recent)
     theirs = (gate for id in landed if state.repo_of(id) == repo for gate in tasks[id].gates)
     guards = tuple(gate for gate in dict.fromkeys(theirs) if gate not in gates)
-    trusted, defect = frozenset(state.seen_to_fail), state.tasks[task].defect
-    return Exam(own or common, gates, guards, tasks[task].measures, trusted, defect)
+    exam = Exam(gates, guards, tasks[task].measures, frozenset(state.seen_to_fail))
+    if progress.verdict:
+        return exam
+    own = tasks[task].gates or common
+    unproven = tuple(gate for gate in gates if gate in own or gate not in exam.trusted)
+    tests = bar.tests_in(change)
+    return replace(exam, own=own, unproven=unproven, tests=tests, defect=progress.defect)
 
 
-async def examine(bench: Bench, exam: Exam, change: Change, *, is_proven: bool = False) -> Verdict:
-    """The bench starts at `change.onto`. Raises Unmet, and UsageError."""
+async def examine(bench: Bench, exam: Exam, change: Change) -> Verdict:
+    """The bench starts at `change.onto`, if the exam needs that. Raises Unmet, and UsageError."""
     bases = [await _measure(bench, m, "the base") if m.relative else 0 for m in exam.measures]
     proofs = dict.fromkeys(exam.gates, Proof.GUARD)
-    tests = [] if is_proven else bar.tests_in(change)
-    unproven = [gate for gate in exam.gates if gate in exam.own or gate not in exam.trusted]
-    if not is_proven:
-        if tests:
-            await bench.borrow(change.head, tests)
-        proofs |= dict.fromkeys(await _failing(bench, unproven), Proof.SEEN_TO_FAIL)
+    if exam.tests and exam.unproven:
+        await bench.borrow(change.head, exam.tests)
+    proofs |= dict.fromkeys(await _failing(bench, exam.unproven), Proof.SEEN_TO_FAIL)
 
     await bench.show(change.head)
     if "network" in bench.site.terms.allow:  # so the lane may have added a dependency
@@ -62,24 +73,24 @@ async def examine(bench: Bench, exam: Exam, change: Change, *, is_proven: bool =
     await _guard(bench, exam.guards)
     measures = [await _bound(bench, *pair) for pair in zip(exam.measures, bases, strict=True)]
 
-    green = [gate for gate in unproven if proofs[gate] is Proof.GUARD and not runs[gate].returncode]
-    if exam.defect and green and not is_proven:
-        _plant(bench, exam.defect, tests)
+    green = [g for g in exam.unproven if proofs[g] is Proof.GUARD and not runs[g].returncode]
+    if exam.defect and green:
+        _plant(bench, exam.defect, exam.tests)
         proofs |= dict.fromkeys(await _failing(bench, green), Proof.PLANTED)
     for gate, done in runs.items():
         is_trusted = proofs[gate] is not Proof.GUARD or gate in exam.trusted
         if fault := bar.fault(done, seen_to_fail=is_trusted):
             raise Unmet(f"The gate `{gate}` {fault}.\n{tail(done)}")
-    if tests and exam.own and all(proofs[gate] is Proof.GUARD for gate in exam.own):
+    if exam.tests and exam.own and all(proofs[gate] is Proof.GUARD for gate in exam.own):
         raise Unmet(
-            f"Your tests ({', '.join(tests)}) were never seen to fail: the gate passes on the old "
-            "code with them in place. Make them fail without your change. If they cover what "
-            "already works, call `plant` with a defect that they catch."
+            f"Your tests ({', '.join(exam.tests)}) were never seen to fail: the gate passes on "
+            "the old code with them in place. Make them fail without your change. If they cover "
+            "what already works, call `plant` with a defect that they catch."
         )
     return Verdict(onto=change.onto, head=change.head, gates=proofs, measures=measures)
 
 
-async def _failing(bench: Bench, gates: list[str]) -> list[str]:
+async def _failing(bench: Bench, gates: Iterable[str]) -> list[str]:
     return [gate for gate in gates if (await bench.site.run(gate)).returncode]
 
 
@@ -108,7 +119,7 @@ async def _bound(bench: Bench, measure: Measure, base: float) -> str:
     return result
 
 
-def _plant(bench: Bench, defect: Plant, tests: list[str]) -> None:
+def _plant(bench: Bench, defect: Plant, tests: Words) -> None:
     folder, old = bench.site.folder, defect.old.encode()
     try:
         path = (folder / defect.path).resolve()

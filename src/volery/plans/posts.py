@@ -53,6 +53,8 @@ class _Post(Role):
 
 
 class _Member(_Post):
+    answers_in_words = False
+
     def accepted(self, attempt: Attempt, packet: Packet) -> None:
         member, child = self._state.members.get(self._who), self.run.child
         left = self.run.swarm.store.read.attempts(child.number)[-1].handoff

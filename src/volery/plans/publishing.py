@@ -6,7 +6,7 @@ from pathlib import Path
 
 from volery.host.confinement import shell_command
 from volery.host.git import git_program
-from volery.host.worktrees import Worktree, open_worktree
+from volery.host.worktrees import Worktree
 from volery.plans import acts
 from volery.plans.bench import tail
 from volery.plans.branches import Branch
@@ -41,13 +41,15 @@ class Publisher:
             await self._git("push", "--no-follow-tags", remote, f"{self._tip}:{branch.ref}", *tags)
             return f"{branch.name} to {remote}"
         if isinstance(act, acts.Tag):
-            await self._git(*branch.identity, "tag", "-a", "-m", act.name, act.name, self._tip)
+            author = await branch.git.identity()
+            await self._git(*author, "tag", "-a", "-m", act.name, act.name, self._tip)
             return act.name
         return await self._run_command(act)
 
     async def checkout(self) -> Worktree:
-        supervisor, folder = self._services.context.supervisor, self._book.release_folder
-        return await open_worktree(supervisor, Path(self._repo), folder, self._branch.name)
+        branch = self._branch
+        worktree = Worktree(branch.repository, self._book.release_folder, branch.name)
+        return await worktree.open(lambda: branch.tip(self._tip))
 
     async def _check_remote(self, remote: str, act: acts.Publish) -> None:
         ref, tag = self._branch.ref, f"refs/tags/{act.name}"

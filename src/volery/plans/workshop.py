@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from volery.host.git import Git
-from volery.host.worktrees import Worktree, open_worktree
+from volery.host.git import Repository
+from volery.host.worktrees import Worktree
 from volery.plans import bar
 from volery.plans import journal as j
 from volery.plans.bench import Site, open_bench
@@ -13,7 +13,7 @@ from volery.plans.gates import Unmet, exam_for, examine
 from volery.plans.logbook import Logbook
 from volery.records.errors import UsageError
 
-Review = Callable[[str, Change, j.Verdict], Awaitable[j.Verdict]]
+Review = Callable[[str, Change, str, j.Verdict], Awaitable[j.Verdict]]
 
 
 class Workshop:
@@ -24,44 +24,40 @@ class Workshop:
 
     async def branch(self, repo: str) -> Branch:
         if repo not in self._branches:
-            git = Git(self._services.context.supervisor, Path(repo))
-            self._branches[repo] = await Branch.find(git, branch_of(self._plan))
+            repository = await Repository.around(self._services.context.supervisor, Path(repo))
+            self._branches[repo] = Branch(repository, branch_of(self._plan))
         return self._branches[repo]
 
     async def prepare(self, task: str) -> None:
         """Set-up runs once, before any lane has written there."""
         worktree = await self._worktree(task)
         mark = Path(f"{worktree.folder}.set-up")
-        if self._state.contract.terms_of(task).setup and not mark.exists():
-            metadata = (await self._tip(task))[0].metadata
+        if not mark.exists():
+            metadata = (await self._branch_for(task)).repository.metadata
             await self._site(task, worktree.folder, metadata).set_up()
             mark.touch()
 
     async def check(self, task: str, review: Review) -> j.Verdict:
-        log = self._book.evidence / "gates" / f"{task}-{self._state.tasks[task].checks}.log"
+        branch = await self._branch_for(task)
         try:
             change = await self._catch_up(task)
-            return await review(task, change, await self._examine(task, change, log))
+            if bar.has_conflict_markers(diff := await branch.diff(change)):
+                raise Unmet("Conflict markers are left in your files.")
+            return await review(task, change, diff, await self._examine(task, change))
         except Unmet as failure:
             return j.Verdict(failure=self._book.redacted(str(failure)))
 
     async def land(self, task: str) -> j.Merged | j.Bounced:
-        progress = self._state.tasks[task]
+        branch, progress = await self._branch_for(task), self._state.tasks[task]
         while True:
-            branch, tip = await self._tip(task)
+            tip = await self._tip(task)
             if progress.commit and await branch.holds(progress.commit, tip):
                 return j.Merged(task, progress.commit)  # it moved just before a crash
             assert progress.verdict
-            head, conflicts = await branch.combine(progress.verdict.head, tip)
-            if conflicts:
-                return j.Bounced(task, f"It conflicts in {', '.join(conflicts)}.")
             try:
-                if tip != progress.verdict.onto:
-                    log = self._book.evidence / "gates" / f"{task}-{progress.checks}-merge.log"
-                    await self._examine(task, await branch.change(tip, head), log, is_proven=True)
+                commit = await self._squash(task, progress.verdict, tip)
             except Unmet as failure:
                 return j.Bounced(task, self._book.redacted(str(failure)))
-            commit = await branch.commit(f"{head}^{{tree}}", self._subject(task), tip)
             await self._book.commit(j.Landing(task, commit))
             if await branch.move(tip, commit):
                 return j.Merged(task, commit)
@@ -71,23 +67,24 @@ class Workshop:
         worktree, verdict = await self._worktree(task), self._state.tasks[task].verdict
         result = await worktree.commit(f"{task}: changes after its review")
         await worktree.discard()
-        branch = await self.branch(self._state.repo_of(task))
+        branch = await self._branch_for(task)
         if (verdict and result.head == verdict.head) or await branch.holds(result.head, branch.ref):
             await branch.git("update-ref", "-d", f"refs/heads/{worktree.branch}", result.head)
 
     async def _catch_up(self, task: str) -> Change:
         """Commits the lane's work, and brings into its worktree what has landed since."""
-        worktree = await self._worktree(task)
-        branch, tip = await self._tip(task)
+        branch, worktree = await self._branch_for(task), await self._worktree(task)
         try:
             result = await worktree.commit(self._subject(task))
         except UsageError as error:
             raise Unmet(f"Your work cannot be committed. {error}") from None
         if result.problem:
             raise Unmet(result.problem)
-        head, conflicts = await branch.combine(result.head, tip)
-        if head != result.head:
-            await worktree.advance(result.head, head)
+        if await branch.holds(tip := await self._tip(task), result.head):
+            return await branch.change(tip, result.head)
+        tree, conflicts = await branch.combine(result.head, tip)
+        head = await branch.commit(tree, f"Merge {branch.name}", result.head, tip)
+        await worktree.advance(result.head, head)
         if conflicts:
             raise Unmet(
                 "Other tasks have landed, and their changes are now in your worktree. Settle the "
@@ -95,38 +92,50 @@ class Workshop:
             )
         return await branch.change(tip, head)
 
-    async def _examine(
-        self, task: str, change: Change, log: Path, *, is_proven: bool = False
-    ) -> j.Verdict:
+    async def _squash(self, task: str, verdict: j.Verdict, tip: str) -> str:
+        """The task as one commit on `tip`, with a tree that has passed the gates."""
+        branch, subject = await self._branch_for(task), self._subject(task)
+        if tip == verdict.onto:
+            return await branch.commit(f"{verdict.head}^{{tree}}", subject, tip)
+        tree, conflicts = await branch.combine(verdict.head, tip)
+        if conflicts:
+            raise Unmet(f"It conflicts in {', '.join(conflicts)}.")
+        commit = await branch.commit(tree, subject, tip)
+        await self._examine(task, await branch.change(tip, commit), "-merge")
+        return commit
+
+    async def _examine(self, task: str, change: Change, suffix: str = "") -> j.Verdict:
         state = self._state
         if objection := bar.objection(change, state.contract.protected_in(state.repo_of(task))):
             raise Unmet(objection)
         if not (exam := exam_for(state, task, change)):
             return j.Verdict(onto=change.onto, head=change.head)
-        branch = await self.branch(state.repo_of(task))
+        repository = (await self._branch_for(task)).repository
         site = self._site(task, self._services.folder.work / "benches" / task / "tree")
         try:
-            async with open_bench(branch, site, change.onto) as bench:
+            async with open_bench(repository, site, change.onto) as bench:
+                if site.terms.setup or exam.needs_base:
+                    await bench.set_up_at(change.onto)
                 try:
-                    return await examine(bench, exam, change, is_proven=is_proven)
+                    return await examine(bench, exam, change)
                 except UsageError as error:  # the base could be set up, so the change is at fault
                     raise Unmet(str(error)) from None
         finally:
+            log = self._book.evidence / "gates" / f"{task}-{state.tasks[task].checks}{suffix}.log"
             log.parent.mkdir(parents=True, exist_ok=True)
-            log.write_text(self._book.redacted("\n\n".join(site.log)) + "\n")
+            log.write_text(self._book.redacted("\n\n".join(site.log)) + "\n", encoding="utf-8")
 
-    async def _tip(self, task: str) -> tuple[Branch, str]:
-        repo = self._state.repo_of(task)
-        branch = await self.branch(repo)
-        return branch, await branch.tip(self._state.tips[repo])
+    async def _branch_for(self, task: str) -> Branch:
+        return await self.branch(self._state.repo_of(task))
+
+    async def _tip(self, task: str) -> str:
+        branch = await self._branch_for(task)
+        return await branch.tip(self._state.tips[self._state.repo_of(task)])
 
     async def _worktree(self, task: str) -> Worktree:
-        folder, repo = self._book.folder_of(task), self._state.repo_of(task)
-        base = None if (folder / ".git").exists() else (await self._tip(task))[1]
-        supervisor = self._services.context.supervisor
-        return await open_worktree(
-            supervisor, Path(repo), folder, branch_of(self._plan, task), base
-        )
+        repository = (await self._branch_for(task)).repository
+        worktree = Worktree(repository, self._book.folder_of(task), branch_of(self._plan, task))
+        return await worktree.open(lambda: self._tip(task))
 
     def _site(self, task: str, folder: Path, *readable: Path) -> Site:
         services, terms = self._services, self._state.contract.terms_of(task)
