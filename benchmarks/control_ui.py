@@ -1,4 +1,4 @@
-"""The Control UI on a large swarm, in Chromium: first paint, response, delay and its toll.
+"""The Control UI in Chromium: its speed and toll on a large swarm, and its list of a large store.
 
 scripts/bench control_ui [--children 10000] [--rounds 3]
 """
@@ -18,6 +18,7 @@ from statistics import median, quantiles
 
 from playwright.sync_api import sync_playwright
 
+from benchmarks.copies import multiply
 from benchmarks.trial import HERE, instant_model, settings, started
 from volery.gateway.archive import Archive
 from volery.host.paths import Home
@@ -31,8 +32,8 @@ CLOCKED = """
 })();
 """
 # This and the next resolve after the frame that shows the change.
-PAINTED = """(done) => new Promise(function look(resolve) {
-  const isWhole = document.querySelectorAll('a.dot[data-status="done"]').length === done;
+PAINTED = """([selector, text]) => new Promise(function look(resolve) {
+  const isWhole = document.querySelector(selector)?.textContent === text;
   const next = () => (isWhole ? resolve(performance.now()) : look(resolve));
   requestAnimationFrame(() => setTimeout(next));
 })"""
@@ -66,13 +67,23 @@ class Bench:
             time.sleep(0.05)
         self.url = found[0]
         chromium = stack.enter_context(sync_playwright()).chromium
-        self.browser = chromium.launch(executable_path=shutil.which("chromium")).new_context()
+        browser = chromium.launch(executable_path=shutil.which("chromium"))
+        self.browser, self.devtools = browser.new_context(), browser.new_browser_cdp_session()
         token = (self.folder / "volery/server/token").read_text().strip()
         with self.browser.new_page() as page:
             page.goto(f"{self.url}#token={token}")
 
     def address(self, number):
         return f"{self.url}#/swarms/run-{number}"
+
+    def painted(self, page):
+        """Milliseconds from opening the page to the frame in which every child is done."""
+        return page.evaluate(PAINTED, [".phase .tally", f"{self.children:,}"])
+
+    def browser_cpu(self):
+        """The seconds that its live processes have used."""
+        processes = self.devtools.send("SystemInfo.getProcessInfo")["processInfo"]
+        return sum(process["cpuTime"] for process in processes)
 
     def run(self, script=HERE / "fanout.js", page=None, children=None):
         """Seconds for a whole `volery run`, which `page` watches from its start."""
@@ -103,20 +114,22 @@ class Bench:
 
 def measure(bench, rounds):
     bench.run(children=1)  # compiles the engine
-    alone, watched, paints, keys = [], [], [], []
+    alone, watched, cpu, paints, keys = [], [], [], [], []
     for _ in range(rounds):
         alone.append(bench.run())
         with bench.browser.new_page() as page:
+            before = bench.browser_cpu()
             watched.append(bench.run(page=page))
-            page.evaluate(PAINTED, bench.children)
+            bench.painted(page)
+            cpu.append(bench.browser_cpu() - before)
         with bench.browser.new_page() as page:
             page.goto(bench.address(bench.runs))
-            paints.append(page.evaluate(PAINTED, bench.children))
+            paints.append(bench.painted(page))
             keys += [page.evaluate(TYPED, text) for text in ("1", "12", "123", "12", "1", "")]
     with bench.browser.new_page() as page:
         page.add_init_script(SEEN)
         bench.run("clocked.js", page)
-        page.evaluate(PAINTED, bench.children)
+        bench.painted(page)
         delays = bench.delays(page.evaluate("seen"))
     toll, late = median(watched) / median(alone) - 1, quantiles(delays, n=20)[-1]
     print(f"{bench.children:,} children, 64 at once, on an instant model; medians of {rounds}")
@@ -125,6 +138,20 @@ def measure(bench, rounds):
     print(f"an event, to the frame that shows it {median(delays):5.0f} ms, 95% in {late:.0f}")
     print(f"the swarm alone                      {median(alone):5.2f} s")
     print(f"the swarm with its page open         {median(watched):5.2f} s, {toll:+.0%}")
+    print(f"the browser's CPU time meanwhile     {median(cpu):5.2f} s")
+
+
+def measure_list(bench, rounds):
+    swarms, paints = bench.folder / "volery/swarms", []
+    shutil.rmtree(swarms, ignore_errors=True)
+    bench.run(children=1_000)
+    multiply(swarms / f"run-{bench.runs}", 1_000)
+    for _ in range(rounds):
+        with bench.browser.new_page() as page:
+            page.goto(bench.url)
+            paints.append(page.evaluate(PAINTED, [".swarms .tally", "1,000"]))
+    print("1,000 swarms of 1,000 children stored")
+    print(f"open the page, to its list painted   {median(paints):5.0f} ms")
 
 
 if __name__ == "__main__":
@@ -133,4 +160,6 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with ExitStack() as stack:
-        measure(Bench(stack, options.children), options.rounds)
+        bench = Bench(stack, options.children)
+        measure(bench, options.rounds)
+        measure_list(bench, options.rounds)

@@ -91,6 +91,25 @@ def test_dots_change_live_and_open_by_keyboard(page, volery, gate):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_the_dots_of_a_large_swarm_are_drawn_together_and_still_answer(page, volery, model):
+    model.respond = lambda request: Fail(400) if request.prompt == "203" else "ok"
+    script = "await Promise.allSettled(Array.from({length: 500}, (_, n) => agents.run(`${n + 1}`)))"
+    volery.run(script, "--id", "a", "--max-total", 500, "--max-concurrent", 64)
+    page.goto("/#/swarms/a")
+    expect(page.locator(".figures dd").first).to_have_text("500 / 500")
+    assert page.locator(".sheet *").count() < 100
+    box = page.locator('.sheet [data-status="failed"]').bounding_box()
+    page.mouse.click(box["x"] + 3, box["y"] + 3)
+    expect(page.locator(".child h2")).to_have_text("#203")
+    page.keyboard.press("Escape")
+    expect(page.locator(".child")).to_have_count(0)
+    for key, reached in {"ArrowDown": 303, "End": 500, "ArrowLeft": 499}.items():
+        page.keyboard.press(key)
+        expect(page.locator(":focus")).to_have_attribute("aria-label", f"#{reached} · Done · lab/m")
+    page.mouse.move(box["x"] + 10 * (box["width"] + 2) + 3, box["y"] - box["height"])
+    expect(page.get_by_role("tooltip")).to_have_text("#113 · Done · lab/m")
+
+
 def test_a_transcript_shows_calls_denials_and_words_under_way(page, volery, model):
     calls = [("read", {"path": volery.write("notes.txt", "from the file")})]
     calls.append(("shell", {"command": "make"}))

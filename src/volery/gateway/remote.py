@@ -14,6 +14,8 @@ from volery.records.events import Event
 
 Batch: TypeAlias = list[tuple[int, Event]]
 _BATCH_EVENTS = 5_000
+_SECONDS_BETWEEN_BATCHES = 0.18
+"""Each is read, sent and drawn, so a watcher that took more would slow a busy swarm."""
 
 
 async def ask_owner(folder: SwarmFolder, request: Json) -> Json:
@@ -39,6 +41,8 @@ async def follow(archive: Archive, swarm_id: str, after: int = 0) -> AsyncGenera
                 while batch := list(reader.events(after, _BATCH_EVENTS)):
                     after = batch[-1][0]
                     yield batch
+                    if len(batch) < _BATCH_EVENTS:
+                        await asyncio.sleep(_SECONDS_BETWEEN_BATCHES)
 
 
 async def _changes(folder: SwarmFolder) -> AsyncGenerator[None]:

@@ -107,7 +107,7 @@ export class Board {
       counts[child.status] -= 1;
       counts[status] += 1;
     }
-    Object.assign(child, facts, { status, dot: null });
+    Object.assign(child, facts, { status });
   }
 }
 

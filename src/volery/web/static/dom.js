@@ -69,11 +69,11 @@ function set(node, name, value, old) {
   else node.setAttribute(name, value);
 }
 
-let painter = () => {};
+export let drawNow = () => {};
 let isDue = false;
 
 export function onRedraw(paint) {
-  painter = paint;
+  drawNow = paint;
 }
 
 /** Any number of calls before the next frame paint once. */
@@ -82,6 +82,6 @@ export function redraw() {
   isDue = true;
   requestAnimationFrame(() => {
     isDue = false;
-    painter();
+    drawNow();
   });
 }

@@ -21,8 +21,8 @@ const TABS = {
   script: openScripts,
   log: openLog,
 };
-/** A busy swarm is drawn no more often than this, so that the page takes little from it. */
-const FRAME_MS = 150;
+/** A long log comes in many pieces, which are drawn no more often than this. */
+const FRAME_MS = 100;
 
 export function openSwarm(signal, id) {
   const path = `/swarms/${id}`;
