@@ -7,7 +7,7 @@ import uvicorn
 from mcp import Client
 
 from tests.support.model_server import until
-from tests.support.parents import Caller, Cues
+from tests.support.parents import HELLO, Caller, Cues
 from volery.gateway.gateway import Gateway
 from volery.mcp.http import HttpEndpoint
 from volery.records.swarms import Grant
@@ -56,9 +56,7 @@ async def test_the_gate_follows_the_settings_at_once(volery):
 
 
 async def test_a_session_that_falls_silent_ends(volery):
-    client = {"name": "test", "version": "1"}
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
-    message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
     accept = {"Accept": "application/json, text/event-stream"}
     async with serving(volery, idle_seconds=0.05) as url, aiohttp.ClientSession() as http:
         async with http.post(url, json=message, headers=accept) as reply:

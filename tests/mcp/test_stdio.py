@@ -6,16 +6,11 @@ import subprocess
 import pytest
 
 from tests.support.model_server import Fail, echo, until
-from tests.support.parents import Cues, connect, launch
+from tests.support.parents import HELLO, Cues, connect, launch, send
 from tests.support.volery import wait_for
 from volery.gateway.gateway import Gateway
 from volery.host.locks import is_held
 from volery.tools.serving import build_server
-
-
-def send(process, **message):
-    process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-    process.stdin.flush()
 
 
 async def test_a_client_that_only_looks_leaves_no_swarm(volery):
@@ -48,11 +43,9 @@ async def test_a_session_is_taken_up_again_by_its_key(volery, model):
 def test_a_swarm_pauses_when_its_client_goes_and_a_resume_finishes_it(volery, model, farewell):
     cues = model.respond = Cues()
     process = volery.start("mcp", "--session", "s", stdin=subprocess.PIPE)
-    client = {"name": "test", "version": "1"}
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
     code = "return [await agents.run('first'), await agents.run('hold')]"
     with process.stdin:
-        send(process, id=1, method="initialize", params=hello)
+        send(process, id=1, method="initialize", params=HELLO)
         send(process, method="notifications/initialized")
         send(
             process, id=2, method="tools/call", params={"name": "exec", "arguments": {"code": code}}

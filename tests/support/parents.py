@@ -15,6 +15,12 @@ from volery.mcp.connection import serve
 from volery.mcp.parent import Parent
 from volery.records.swarms import Grant, SwarmKind
 
+HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "test", "version": "1"},
+}
+
 
 class Cues:
     """A model's `respond`. A prompt that starts with "hold" is answered once it is released."""
@@ -35,6 +41,11 @@ def calling(tool, **arguments):
 
 def results(request):
     return [json.loads(text) for text in request.tool_results]
+
+
+def send(process, **message):
+    process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+    process.stdin.flush()
 
 
 class Caller:
