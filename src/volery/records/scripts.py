@@ -76,3 +76,5 @@ class OpenCall(msgspec.Struct):
     call: Call
     made_at: float
     """By the swarm's clock."""
+    is_resumed: bool = False
+    """An earlier owner may have acted on it."""

@@ -94,12 +94,13 @@ class Operations:
 
     async def _perform(self, op: str, params: _Params, origin: str, call: OpenCall) -> Result:
         intake = self._intake
+        known = self._swarm.find(origin) if call.is_resumed else None
         match op:
             case "agent":
-                return self._result(await intake.run(origin, await self._task(params)))
+                return self._result(await intake.run(origin, await self._task(params), known))
             case "session.send":
                 task = await self._task(params)
-                return self._result(await intake.send(origin, params.session, task))
+                return self._result(await intake.send(origin, params.session, task, known))
             case "session.open":
                 task = await self._task(params)
                 task.instructions = params.system or None

@@ -2,9 +2,10 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -63,19 +64,35 @@ class Reader:
         self._connection.close()
 
 
-@dataclass(slots=True)
 class Commit:
     """One transaction. All that is written with no `await` between lands in the same one."""
 
-    statements: list[tuple[str, Row]] = field(default_factory=list)
-    followers: list[Callable[[], None]] = field(default_factory=list)
-    done: asyncio.Event = field(default_factory=asyncio.Event)
-    failure: StoreError | None = None
+    def __init__(self) -> None:
+        self.statements: list[tuple[str, Iterable[Row]]] = []
+        self.batches: defaultdict[str, list[Row]] = defaultdict(list)
+        self.followers: list[Callable[[], None]] = []
+        self.has_landed = False
+        self._failure: StoreError | None = None
+        self._waiters: list[asyncio.Future[None]] = []
 
     async def wait(self) -> None:
-        await self.done.wait()
-        if self.failure:
-            raise self.failure
+        if not self.has_landed:
+            self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+            await waiter
+        if self._failure:
+            raise self._failure
+
+    def land(self, failure: StoreError | None) -> None:
+        self.has_landed, self._failure = True, failure
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        followers = [] if failure else self.followers
+        # A child that queues holds on to the commit of its spawn.
+        self.statements, self.followers, self._waiters = [], [], []
+        self.batches.clear()
+        for follower in followers:
+            follower()
 
 
 class Writer:
@@ -92,33 +109,43 @@ class Writer:
         self._is_flushing = False
         self.latest = Commit()
         """The commit that holds the last write so far."""
-        self.latest.done.set()
+        self.latest.land(None)
         self.failure: StoreError | None = None
         self.on_failure: Callable[[StoreError], None] = lambda _: None
 
     def write(self, sql: str, *parameters: object) -> None:
-        self._gather().statements.append((sql, parameters))
+        self.write_rows(sql, [parameters])
+
+    def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
+        """`rows` is read only as the commit begins."""
+        self._gather().statements.append((sql, rows))
+
+    def add(self, sql: str, *parameters: object) -> None:
+        """A quicker `write`, for a table that no other statement changes."""
+        self._gather().batches[sql].append(parameters)
 
     def after_commit(self, follower: Callable[[], None]) -> None:
         self._gather().followers.append(follower)
 
     async def close(self) -> None:
         while self._is_flushing:
-            await self.latest.done.wait()
+            with suppress(StoreError):
+                await self.latest.wait()
         self._connection.close()
         self._thread.shutdown()
 
     def _gather(self) -> Commit:
         self.latest = self._next
-        self._flush_soon()
+        if not self._is_flushing:
+            self._flush_soon()
         return self._next
 
     def _flush_soon(self) -> None:
-        if not self._is_flushing:
-            self._is_flushing = True
-            loop = asyncio.get_running_loop()
-            # Two turns, so that tasks that were started beside the first write join in.
-            loop.call_soon(loop.call_soon, self._flush)
+        self._is_flushing = True
+        soon = asyncio.get_running_loop().call_soon
+        # Three turns, so that a child's end, the spawn that it makes room for, and that child's
+        # start all join in.
+        soon(soon, soon, self._flush)
 
     def _flush(self) -> None:
         commit, self._next = self._next, Commit()
@@ -128,8 +155,8 @@ class Writer:
         try:
             # Statements are quick, and on a thread each would queue for the GIL. The sync is not.
             self._connection.execute("BEGIN IMMEDIATE")
-            for sql, parameters in commit.statements:
-                self._connection.execute(sql, parameters)
+            for sql, rows in (*commit.statements, *commit.batches.items()):
+                self._connection.executemany(sql, rows)
         except (sqlite3.Error, UnicodeError, OverflowError) as error:
             self._land(commit, error)
             return
@@ -143,12 +170,7 @@ class Writer:
         if error:
             self.failure = _explain(error, self._path)
             self.on_failure(self.failure)
-        commit.failure = self.failure
-        followers, commit.followers, commit.statements = commit.followers, [], []
-        commit.done.set()
-        if commit.failure is None:
-            for follower in followers:
-                follower()
+        commit.land(self.failure)
 
 
 def _open_for_writing(path: Path) -> sqlite3.Connection:

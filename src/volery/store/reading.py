@@ -185,7 +185,7 @@ class SwarmReader:
             "WHERE script = ? ORDER BY end_order IS NULL, end_order, id",
             script,
         )
-        return [OpenCall(Call(id, op, msgspec.Raw(params)), at) for id, op, params, at in rows]
+        return [OpenCall(Call(id, op, msgspec.Raw(raw)), at, True) for id, op, raw, at in rows]
 
     def _children(self, condition: str, *parameters: object) -> Iterator[Child]:
         sql = f"SELECT record FROM children WHERE {condition} ORDER BY number"

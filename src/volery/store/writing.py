@@ -1,6 +1,6 @@
 """Every change that an owner makes to its swarm's database."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec.json import encode
@@ -11,7 +11,7 @@ from volery.records.effects import EffectRecord
 from volery.records.events import Event
 from volery.records.scripts import OpenCall, Program, Script, Snapshot
 from volery.records.swarms import Header
-from volery.store.database import Writer
+from volery.store.database import Row, Writer
 from volery.store.reading import SwarmReader
 
 
@@ -21,6 +21,7 @@ class Store(Writer):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.read = SwarmReader(path)
+        self._changed: dict[int, Child] = {}
 
     async def close(self) -> None:
         self.read.close()
@@ -37,30 +38,32 @@ class Store(Writer):
         self.write("UPDATE swarm SET value = ?", encode(value))
 
     def add_event(self, event: Event) -> None:
-        self.write("INSERT INTO events (record) VALUES (?)", encode(event))
+        self.add("INSERT INTO events (record) VALUES (?)", encode(event))
 
     def save_session(self, session: Session) -> None:
-        self.write("REPLACE INTO sessions VALUES (?, ?)", session.key, encode(session))
+        self.add("REPLACE INTO sessions VALUES (?, ?)", session.key, encode(session))
 
     def add_child(self, child: Child, task: Task) -> None:
-        self.write(
-            "INSERT INTO children VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(child.number, child.origin, child.group_id, child.session_key, *_standing(child)),
-        )
-        self.write("INSERT INTO tasks VALUES (?, ?)", child.number, encode(task))
+        self.add("INSERT INTO tasks VALUES (?, ?)", child.number, encode(task))
+        self.save_child(child)
 
     def save_child(self, child: Child) -> None:
-        self.write(
-            "UPDATE children SET (status, reused, branch, input_tokens, output_tokens, cost_usd, "
-            "ended_at, end_order, record) = (?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE number = ?",
-            *(*_standing(child), child.number),
-        )
+        """However often it is saved, a commit writes it once, as it then stands."""
+        if not self._changed:
+            self.write_rows(
+                "INSERT INTO children VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                "ON CONFLICT (number) DO UPDATE SET (status, reused, branch, input_tokens, "
+                "output_tokens, cost_usd, ended_at, end_order, record) = "
+                "(?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
+                self._changed_rows(),
+            )
+        self._changed[child.number] = child
 
     def save_attempt(self, child: int, attempt: Attempt) -> None:
-        self.write("REPLACE INTO attempts VALUES (?, ?, ?)", child, attempt.number, encode(attempt))
+        self.add("REPLACE INTO attempts VALUES (?, ?, ?)", child, attempt.number, encode(attempt))
 
     def add_step(self, child: int, attempt: int, step: Step) -> None:
-        self.write("INSERT INTO steps VALUES (?, ?, ?)", child, attempt, encode(step))
+        self.add("INSERT INTO steps VALUES (?, ?, ?)", child, attempt, encode(step))
 
     def save_effect(self, effect: EffectRecord) -> None:
         self.write(
@@ -96,11 +99,13 @@ class Store(Writer):
         self.write(
             "INSERT INTO snapshots VALUES (?, ?, ?)", number, snapshot.runtime, snapshot.data
         )
-        for new in made:
-            row = (number, new.call.id, new.call.op, new.made_at, bytes(new.call.params))
-            self.write("INSERT INTO calls VALUES (?, ?, ?, ?, ?)", *row)
-        for id in settled:
-            self.write("DELETE FROM calls WHERE script = ? AND id = ?", number, id)
+        self.write_rows(
+            "INSERT INTO calls VALUES (?, ?, ?, ?, ?)",
+            [(number, c.call.id, c.call.op, c.made_at, bytes(c.call.params)) for c in made],
+        )
+        self.write_rows(
+            "DELETE FROM calls WHERE script = ? AND id = ?", [(number, id) for id in settled]
+        )
 
     def end_script(self, script: Script) -> None:
         self._save_script(script)
@@ -110,11 +115,13 @@ class Store(Writer):
     def _save_script(self, script: Script) -> None:
         self.write("UPDATE scripts SET record = ? WHERE number = ?", encode(script), script.number)
 
-
-def _standing(child: Child) -> tuple[object, ...]:
-    usage = child.usage
-    return (
-        *(child.status.value, child.reused, child.branch),
-        *(usage.input_tokens, usage.output_tokens, usage.cost_usd),
-        *(child.ended_at, child.end_order, encode(child)),
-    )
+    def _changed_rows(self) -> Iterator[Row]:
+        changed, self._changed = self._changed, {}
+        for child in changed.values():
+            usage = child.usage
+            yield (
+                *(child.number, child.origin, child.group_id, child.session_key),
+                *(str(child.status), int(child.reused), child.branch),
+                *(usage.input_tokens, usage.output_tokens, usage.cost_usd),
+                *(child.ended_at, child.end_order, encode(child)),
+            )

@@ -1,11 +1,15 @@
 """Who may run now: a slot of the child's group, and then a place in the process-wide lane."""
 
 import asyncio
+import math
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 from volery.config.agents import SwarmLimits
+
+T = TypeVar("T")
 
 
 class Group:
@@ -16,22 +20,55 @@ class Group:
         """Collectors spawned in its life."""
         self.live = 0
         self.slots = asyncio.Semaphore(limits.max_concurrent)
-        self._shrank = asyncio.Event()
+        self.drains_at_total = False
+        """At the total cap, calls wait until no child is live, and then pause the swarm."""
+        self._door: deque[asyncio.Future[None]] = deque()
+        self._beckoned = 0
         self._halted = False
+
+    @property
+    def waiting(self) -> int:
+        """Calls that wait at the live cap."""
+        return len(self._door) + self._beckoned
 
     def halt(self) -> None:
         """No child will leave now, so nobody should wait for one to."""
         self._halted = True
-        self._shrank.set()
+        self._beckon()
 
     def leave(self) -> None:
         self.live -= 1
-        self._shrank.set()
+        self._beckon()
 
-    async def shrink_below(self, live: int) -> None:
-        while self.live >= live and not self._halted:
-            self._shrank.clear()
-            await self._shrank.wait()
+    async def when_roomy(self, spawn: Callable[[], T]) -> T:
+        """Call `spawn` once there is room, after those who came before."""
+        try:
+            if self.waiting:
+                await self._wait(self._door.append)
+            while self._room() <= 0:
+                await self._wait(self._door.appendleft)
+            return spawn()
+        finally:
+            self._beckon()
+
+    async def _wait(self, join: Callable[[asyncio.Future[None]], None]) -> None:
+        join(turn := asyncio.get_running_loop().create_future())
+        try:
+            await turn
+        finally:
+            self._beckoned -= turn.done() and not turn.cancelled()
+
+    def _room(self) -> float:
+        if self._halted:
+            return math.inf
+        is_draining = self.drains_at_total and self.total >= self.limits.max_total_per_group
+        return (1 if is_draining else self.limits.max_children_per_group) - self.live
+
+    def _beckon(self) -> None:
+        while self._door and self._beckoned < self._room():
+            if not (turn := self._door.popleft()).done():
+                self._beckoned += 1
+                turn.set_result(None)
 
 
 class Lane:

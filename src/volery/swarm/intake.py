@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -29,20 +30,18 @@ class Intake:
     ) -> None:
         """With `pauses`, the group's total cap pauses the swarm instead of refusing the call."""
         self._swarm, self._requester = swarm, requester
-        self._by_operator, self._pauses, self._reuse = by_operator, pauses, reuse
+        self._by_operator, self._reuse = by_operator, reuse
         self.group = swarm.group(group_id, requester)
-        self._door = asyncio.Lock()
-        self._at_door = 0
+        self.group.drains_at_total = pauses
         self._turn_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._last_turns: dict[str, Child | None] = {}
 
     def order(self, asked: Task) -> Order:
         return self._swarm.order(self._inherit(asked), self._requester)
 
-    async def run(self, origin: str, asked: Task) -> Child:
-        """The ended child of this call. Cancelling the wait kills it."""
-        child = self._swarm.find(origin) or await self.admit(origin, self.order(asked))
-        return await self.result(child)
+    async def run(self, origin: str, asked: Task, known: Child | None) -> Child:
+        """The ended child of this call, which a resume may have `known`. Cancelling kills it."""
+        return await self.result(known or await self.admit(origin, self.order(asked)))
 
     def new_session(self, origin: str, asked: Task) -> Session:
         swarm, requester = self._swarm, self._requester
@@ -67,11 +66,10 @@ class Intake:
         history = [last.fingerprint, last.outcome] if last else []
         return self._swarm.order(task, self._requester, session, history)
 
-    async def send(self, origin: str, key: str, asked: Task) -> Child:
+    async def send(self, origin: str, key: str, asked: Task, known: Child | None) -> Child:
         """One turn of a session, after the turns that were sent before it."""
         async with self._turn_locks[key]:
-            child = self._swarm.find(origin) or await self.admit(origin, self._next(key, asked))
-            child = await self.result(child)
+            child = await self.result(known or await self.admit(origin, self._next(key, asked)))
             if child.status is Status.DONE:
                 self._last_turns[key] = child
             return child
@@ -88,22 +86,15 @@ class Intake:
             allowed = swarm.toolbox(order.requester, order.task).allowed
             if reuse.freshness.holds(earlier, allowed):
                 return swarm.adopt(order, origin, group, reuse, earlier)
-        self._at_door += 1
-        try:
-            async with self._door:
-                await group.shrink_below(group.limits.max_children_per_group)
-                if self._pauses and group.total >= group.limits.max_total_per_group:
-                    await self._pause_at_total()
-                matched = earlier.number if earlier else None
-                return swarm.spawn(order, origin, group, matched=matched).child
-        finally:
-            self._at_door -= 1
+        matched = earlier.number if earlier else None
+        return await group.when_roomy(partial(self._spawn, origin, order, matched))
 
     async def result(self, child: Child) -> Child:
+        """Perhaps before its end is committed: a checkpoint that knows of it can only follow."""
         run = self._swarm.live.get(child.run_id)
         try:
             if run:
-                await self._swarm.first_end([run])
+                await self._swarm.outcome_of(run)
         except asyncio.CancelledError:
             if run and not self._swarm.halt:
                 run.kill(ABANDONED)
@@ -116,14 +107,15 @@ class Intake:
         """Where a reused result came among those of the swarm that paid for it."""
         return self._reuse.rank(child.matched) if self._reuse and child.reused else None
 
-    async def _pause_at_total(self) -> None:
-        await self.group.shrink_below(1)
-        total = self.group.total
-        raise self._swarm.pause(
-            f"The script has spawned {total:,} children, "
-            "which is all that tools.swarm.maxTotalPerGroup allows.",
-            f"--max-total {max(total + self._at_door, 2 * total)}",
-        )
+    def _spawn(self, origin: str, order: Order, matched: int | None) -> Child:
+        group, total = self.group, self.group.total
+        if group.drains_at_total and total >= group.limits.max_total_per_group:
+            raise self._swarm.pause(
+                f"The script has spawned {total:,} children, "
+                "which is all that tools.swarm.maxTotalPerGroup allows.",
+                f"--max-total {max(total + 1 + group.waiting, 2 * total)}",
+            )
+        return self._swarm.spawn(order, origin, group, matched=matched).child
 
     def _inherit(self, asked: Task) -> Task:
         return self._swarm.derive(asked, self._requester, by_operator=self._by_operator)

@@ -32,6 +32,8 @@ class Run:
         self.stored = swarm.store.latest
         """The commit that must land before it sends anything out."""
         self.waiters: set[asyncio.Future[None]] = set()
+        self.listeners: set[asyncio.Future[None]] = set()
+        """They hear of its end at once, and `waiters` when that is committed."""
         self.streaming: list[str] = []
         self.is_paying = False
         self.waits = 0

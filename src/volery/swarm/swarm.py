@@ -202,11 +202,14 @@ class Swarm:
             for below in self.below(child.session_key):
                 below.kill(f"Its parent ended as {outcome.status}.")
         self._record_end(child, outcome)
-        await self.store.latest.wait()
-        del self.live[child.run_id], self._by_origin[child.origin]
+        # Whoever takes its place sends nothing before a commit of its own, this one or a later.
+        run.seat.leave()
         if child.kind is Kind.COLLECTOR:
             run.group.leave()
-        _wake(run)
+        _wake(run.listeners)
+        await self.store.latest.wait()
+        del self.live[child.run_id], self._by_origin[child.origin]
+        _wake(run.waiters)
 
     def _record_end(self, child: Child, outcome: Outcome) -> None:
         self._last_end += 1
@@ -239,7 +242,7 @@ class Swarm:
         ]
 
     async def first_end(self, runs: Collection[Run]) -> None:
-        """Raises Paused if the swarm halts first."""
+        """Until the end of one is committed. Raises Paused if the swarm halts first."""
         self.check_running()
         woken = asyncio.get_running_loop().create_future()
         for run in runs:
@@ -251,6 +254,15 @@ class Swarm:
             for run in runs:
                 run.waiters.discard(woken)
         if all(run.child.run_id in self.live for run in runs):
+            self.check_running()
+
+    async def outcome_of(self, run: Run) -> None:
+        """Until it ends, which may not be committed yet. Raises Paused if the swarm halts first."""
+        if not run.child.status.ended and not self.halt:
+            run.start()
+            run.listeners.add(woken := asyncio.get_running_loop().create_future())
+            await woken
+        if not run.child.status.ended:
             self.check_running()
 
     # Halting
@@ -312,7 +324,7 @@ class Swarm:
         for group in self._groups.values():
             group.halt()
         for run in self.live.values():
-            _wake(run)
+            _wake(run.waiters | run.listeners)
 
     # The event log
 
@@ -336,7 +348,7 @@ class Swarm:
             watcher(event)
 
 
-def _wake(run: Run) -> None:
-    for waiter in run.waiters:
+def _wake(waiters: set[asyncio.Future[None]]) -> None:
+    for waiter in waiters:
         if not waiter.done():
             waiter.set_result(None)

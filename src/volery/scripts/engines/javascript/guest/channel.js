@@ -64,7 +64,7 @@ const watched = Object.create(BasePromise.prototype, {
  */
 function request(op, makeParams, unwrap, nullable) {
   const { promise, resolve, reject } = BasePromise.withResolvers();
-  const waiter = { promise, resolve, reject, unwrap, nullable, stack: new BaseError().stack };
+  const waiter = { promise, resolve, reject, unwrap, nullable, stack: rawStack() };
   try {
     send(op, makeParams(), waiter);
   } catch (error) {
@@ -88,7 +88,7 @@ function settle([id, ok, value]) {
   countTokens(fields.spent);
   if (name === waiter.nullable?.name) return waiter.resolve(null);
   const error = new (ERRORS[name] ?? BaseError)(message);
-  Object.assign(error, fields, { name }).stack = waiter.stack;
+  Object.assign(error, fields, { name }).stack = readStack(waiter.stack);
   if (name === "TypeError" || name === "SwarmRefusedError") mistakes.add(error);
   rejectCall(waiter, error);
 }

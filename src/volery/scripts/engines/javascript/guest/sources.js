@@ -19,16 +19,34 @@ function place(line, column) {
   return `${file.name}:${mark ? mark[1] : index + 1}`;
 }
 
+function frameAt(line, column) {
+  const at = place(line, column);
+  return at ? `    at ${at}\n` : "";
+}
+
 BaseError.stackTraceLimit = 16;
 BaseError.prepareStackTrace = (_, frames) => {
   let stack = "";
   for (const frame of frames) {
-    if (frame.getFileName() !== "<input>") continue;
-    const at = place(frame.getLineNumber(), frame.getColumnNumber());
-    if (at) stack += `    at ${at}\n`;
+    if (frame.getFileName() === "<input>")
+      stack += frameAt(frame.getLineNumber(), frame.getColumnNumber());
   }
   return stack;
 };
+
+/** The caller's stack in QuickJS's own words, which costs far less. Few are ever read. */
+function rawStack() {
+  const prepare = BaseError.prepareStackTrace;
+  BaseError.prepareStackTrace = undefined;
+  const { stack } = new BaseError();
+  BaseError.prepareStackTrace = prepare;
+  return stack;
+}
+
+function readStack(raw = "") {
+  const positions = [...raw.matchAll(/<input>:(\d+):(\d+)/g)];
+  return positions.map(([, line, column]) => frameAt(+line, +column)).join("");
+}
 
 /** An error as a person should see it. */
 function describe(error) {
