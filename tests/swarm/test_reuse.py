@@ -1,7 +1,9 @@
 import pytest
 
-from tests.support.model_server import Fail, Say, until
+from tests.support.model_server import Fail, Say, Stall, until
+from tests.support.programs import require
 from tests.support.repository import make_repository
+from tests.support.volery import wait_for
 
 BATCH = """
 const all = await Promise.allSettled(Array.from({ length: 102 }, (_, n) => agents.run(`${n}`)));
@@ -137,3 +139,86 @@ def test_a_session_goes_on_from_the_branch_of_its_reused_turns(volery, model):
     """
     volery.run(script, "--id", "a", "--allow", "write", "--args", '"check"')
     assert volery.run(script, "--reuse", "a", "--args", '"look"').out == "mended\n"
+
+
+def test_a_command_that_was_cut_short_is_not_run_again(volery):
+    require("bwrap")
+    script = """
+    return tools.shell({ command: "echo ran >> log; test -e go || sleep 100" }).catch(e => e.code)
+    """
+    first = volery.start_run(script, "--id", "a", "--allow", "shell")
+    log = volery.workspace / "log"
+    wait_for(lambda: log.exists() and log.read_text())
+    first.kill()
+    first.wait()
+    volery.write("go", "")
+    for old, new in ("ab", "bc"):
+        again = volery.run(script, "--reuse", old, "--id", new, "--allow", "shell")
+        assert (again.out, log.read_text()) == ("outcome_unknown\n", "ran\n")
+
+
+@pytest.mark.parametrize("tries", [1, 2])
+def test_a_failed_side_effect_runs_again_unless_its_retry_worked(volery, tries):
+    script = f"""
+    for (let n = 0; n < {tries}; n++) {{
+      try {{ return await tools.edit({{ path: "n.txt", oldText: "x", newText: "x+" }}) }}
+      catch {{ await tools.write({{ path: "n.txt", content: "x" }}) }}
+    }}
+    """
+    volery.run(script, "--id", "a", "--allow", "write")
+    assert volery.run(script, "--reuse", "a", "--allow", "write").code == 0
+    assert (volery.workspace / "n.txt").read_text() == "x+"
+
+
+SLEEP = "const sleep = (ms, value) => new Promise(wake => setTimeout(wake, ms, value));"
+
+
+@pytest.mark.parametrize(
+    "rival",
+    [
+        'sleep(200, "rival")',
+        'sleep(200).then(() => agents.run("rival"))',
+        'agents.run("one").then(() => sleep(200, "rival"))',
+        'tools.write({ path: "note.txt", content: "hi" }).then(() => "rival")',
+    ],
+)
+def test_a_race_has_the_same_winner_in_each_reuse(volery, model, rival):
+    async def respond(request):
+        if request.prompt == "slow":
+            await until(lambda: (volery.workspace / "decided").exists())
+        return request.prompt
+
+    model.respond = respond
+    script = f"""{SLEEP}
+    const slow = agents.run("slow");
+    const winner = await Promise.race([slow, {rival}]);
+    await tools.write({{ path: "decided", content: "" }});
+    return agents.run(`${{await slow}} after ${{winner}}`);
+    """
+    assert volery.run(script, "--id", "a", "--allow", "write").out == "slow after rival\n"
+    model.requests.clear()
+    for old, new in ("ab", "bc"):
+        again = volery.run(script, "--reuse", old, "--id", new, "--allow", "write")
+        assert (again.out, model.requests) == ("slow after rival\n", [])
+
+
+def test_a_timer_that_never_rang_holds_nothing_up(volery, model):
+    script = f"""{SLEEP}
+    sleep(3_600_000);
+    if (args) await agents.run("dropped by the edit");
+    return agents.run("kept");
+    """
+    volery.run(script, "--id", "a", "--args", "true")
+    assert volery.run(script, "--reuse", "a").out == "kept\n" and len(model.requests) == 2
+
+
+def test_a_child_that_now_beats_its_timer_does_not_wait_for_it(volery, model):
+    model.respond = lambda r: Stall() if r.prompt == "hangs" else r.prompt
+    script = f"""{SLEEP}
+    let rang = false;
+    await Promise.race([agents.run("hangs"), sleep(2_000).then(() => rang = true)]);
+    return [await agents.run("next"), rang];
+    """
+    assert volery.run(script, "--id", "a").json == ["next", True]
+    model.respond = lambda r: r.prompt
+    assert volery.run(script, "--reuse", "a").json == ["next", False]

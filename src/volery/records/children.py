@@ -112,6 +112,8 @@ class Child(Record):
     matched: int | None = None
     """The child of the reused swarm that answered the same call."""
     reused: bool = False
+    first_ended_at: float | None = None
+    """If reused: when it ended in the swarm that paid for it."""
     account: str | None = None
     """The one that its latest attempt is on."""
     ordered_model: str | None = None

@@ -2,6 +2,9 @@
 
 from volery.records.base import Json, Record
 
+TIMER = "(timer)"
+"""In place of a tool's name, on the record of a script's timer."""
+
 
 class ToolOutcome(Record):
     value: Json = None

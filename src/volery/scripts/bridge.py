@@ -113,8 +113,8 @@ class Bridge:
                 await asyncio.sleep(0)  # calls that can be answered at once, now are
             elif inbox.ready:
                 return inbox.batch()
-            elif inbox.held and not self._operations.tools_at_work:
-                inbox.skip_gap()
+            elif inbox.holds_before(awaited := self._operations.awaited_rank):
+                inbox.skip_gap(awaited)
             elif self._performing:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._due and self._due - time.monotonic()):

@@ -1,6 +1,7 @@
 """Answers on their way to a script."""
 
 import heapq
+import math
 from collections import deque
 
 from volery.records.scripts import Answer
@@ -27,13 +28,16 @@ class Inbox:
             self._stride = 1
         self._release(0)
 
-    def skip_gap(self) -> None:
+    def holds_before(self, rank: float) -> bool:
+        return bool(self.held) and self.held[0][0] < rank
+
+    def skip_gap(self, before: float) -> None:
         """The script asks for nothing more, so the result that came next is not wanted now.
 
         Each gap in a row is crossed twice as boldly, or an edit to a whole stage would cost a
         checkpoint for each of its children.
         """
-        self._release(self._stride)
+        self._release(self._stride, before)
         self._stride *= 2
 
     def batch(self) -> list[Answer]:
@@ -44,8 +48,8 @@ class Inbox:
             size += len(answers[-1].value)
         return answers
 
-    def _release(self, gaps: int) -> None:
-        while self.held:
+    def _release(self, gaps: int, before: float = math.inf) -> None:
+        while self.holds_before(before):
             if self.held[0][0] > self._next_rank:
                 if not gaps:
                     return

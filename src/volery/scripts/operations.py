@@ -13,6 +13,7 @@ from volery.records.errors import Refused
 from volery.records.scripts import OpenCall, Script
 from volery.scripts.agent_types import BUILT_IN, apply_agent_type
 from volery.scripts.programs import SAVED_WORKFLOWS
+from volery.scripts.timers import Timers
 from volery.swarm.intake import ABANDONED, Intake
 from volery.swarm.swarm import Swarm
 from volery.tools.protocol import Effect
@@ -69,8 +70,13 @@ class Operations:
             session_key=owner.key,
             group_id=script.group_id,
         )
-        self.tools_at_work = 0
-        """Calls whose answers may lead the script to the reused result that comes next."""
+        self._tools_at_work = 0
+        self._timers = Timers(swarm, intake.reuse)
+
+    @property
+    def awaited_rank(self) -> float:
+        """Reused results from here on wait for a timer, or a tool that may lead to earlier ones."""
+        return 0 if self._tools_at_work else self._timers.first_rank
 
     async def perform(self, open_call: OpenCall) -> Result:
         call = open_call.call
@@ -109,10 +115,13 @@ class Operations:
                 await intake.close_session(params.session)
                 return Result()
             case "tool":
-                return Result(await self._call_tool(params.name, params.params, origin))
+                value = await self._call_tool(params.name, params.params, origin)
+                if intake.reuse and (effect := self._swarm.store.read.effect(origin)):
+                    return Result(value, intake.reuse.rank(effect.matched))
+                return Result(value)
             case "timer":
-                await asyncio.sleep(call.made_at + params.ms / 1000 - self._swarm.now())
-                return Result()
+                rank = await self._timers.wait(origin, params.ms, call.made_at)
+                return Result(rank=None if self._tools_at_work else rank)  # it may be their limit
             case "workflow":
                 return Result(await self._workflow(params.name))
         raise Rejection("TypeError", f"There is no operation {op}.")
@@ -132,6 +141,8 @@ class Operations:
         outcome, spent = child.outcome, self._swarm.usage.tokens
         assert outcome
         if outcome.status is Status.DONE:
+            if child.matched is not None and not child.reused:  # it may have lost to a timer before
+                self._timers.leave_old_path()
             return Result({"value": outcome.value, "spent": spent}, self._intake.rank(child))
         raise Rejection(
             "SwarmAgentError",
@@ -147,14 +158,14 @@ class Operations:
         tool = self._box.tools.get(name)
         works = not tool or tool.effect is not Effect.ORCHESTRATE
         context = replace(self._context, call_key=origin)
-        self.tools_at_work += works
+        self._tools_at_work += works
         try:
             async with self._tool_slots if works else nullcontext():
                 await self._swarm.store.latest.wait()
                 self._swarm.check_running()
                 outcome = await self._swarm.tool_calls.call(self._box, name, params, context)
         finally:
-            self.tools_at_work -= works
+            self._tools_at_work -= works
         if outcome.error_code:
             raise Rejection("ToolError", outcome.text, code=outcome.error_code)
         return outcome.value

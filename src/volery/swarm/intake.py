@@ -30,7 +30,7 @@ class Intake:
     ) -> None:
         """With `pauses`, the group's total cap pauses the swarm instead of refusing the call."""
         self._swarm, self._requester = swarm, requester
-        self._by_operator, self._reuse = by_operator, reuse
+        self._by_operator, self.reuse = by_operator, reuse
         self.group = swarm.group(group_id, requester)
         self.group.drains_at_total = pauses
         self._turn_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -80,7 +80,7 @@ class Intake:
             self._last_turns.pop(key, None)
 
     async def admit(self, origin: str, order: Order) -> Child:
-        swarm, group, reuse = self._swarm, self.group, self._reuse
+        swarm, group, reuse = self._swarm, self.group, self.reuse
         earlier = reuse and reuse.claim(order.fingerprint, order.model)
         if reuse and earlier:
             allowed = swarm.toolbox(order.requester, order.task).allowed
@@ -99,13 +99,13 @@ class Intake:
             if run and not self._swarm.halt:
                 run.kill(ABANDONED)
             raise
-        if self._reuse:
-            self._reuse.freshness.hear_of(child)
+        if self.reuse:
+            self.reuse.freshness.hear_of(child)
         return child
 
     def rank(self, child: Child) -> int | None:
         """Where a reused result came among those of the swarm that paid for it."""
-        return self._reuse.rank(child.matched) if self._reuse and child.reused else None
+        return self.reuse.rank(child.matched) if self.reuse and child.reused else None
 
     def _spawn(self, origin: str, order: Order, matched: int | None) -> Child:
         group, total = self.group, self.group.total

@@ -2,19 +2,26 @@
 
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 
 from volery.harnesses.structured import TOOL_NAME
 from volery.records.children import Child, Status, Task
-from volery.records.effects import EffectRecord
+from volery.records.effects import TIMER, EffectRecord
 from volery.records.messages import ToolMessage
 from volery.store.reading import SwarmReader
 from volery.tools.files import file_digest
+from volery.tools.protocol import Effect
 
 _TIMESTAMP_SLACK = 0.02
 """A file's time comes from a coarser clock than an effect's."""
+_ERRORS_AFTER_RUNNING = ("outcome_unknown", "timeout", "too_large")
+
+_Key = int | str
+"""A child's number, or an effect's key."""
+_End = tuple[float, _Key]
 
 
 class Freshness:
@@ -23,7 +30,8 @@ class Freshness:
     def __init__(self, swarm: SwarmReader, workspace: Path) -> None:
         self._swarm = swarm
         self.same_workspace = swarm.header().grant.workspace == str(workspace)
-        spans = sorted((e.started_at, e.ended_at or e.started_at) for e in swarm.effects())
+        effects = (effect for effect in swarm.effects() if effect.tool != TIMER)
+        spans = sorted((e.started_at, e.ended_at or e.started_at) for e in effects)
         self._starts = [start - _TIMESTAMP_SLACK for start, _ in spans]
         self._busy_until = list(accumulate((end for _, end in spans), max))
         self._branches_moved_at: dict[str | None, float] = {}
@@ -74,36 +82,68 @@ class Reuse:
         workspace: Path,
         groups: Set[str] | None = None,
     ) -> None:
+        """With `groups`, only their children are matched, and no effects."""
         self.source = source
         self.freshness = Freshness(source, workspace)
         self._children: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
         self._effects: defaultdict[str, deque[str]] = defaultdict(deque)
+        self._not_to_repeat: set[str] = set()
         # After a resume, the occurrences that were matched before are used up.
-        used: set[int | str | None] = {effect.matched for effect in own.effects()}
+        used: set[_Key | None] = {effect.matched for effect in own.effects()}
         for child in own.children():
             used.add(child.matched)
             if source is not own:
                 self.freshness.hear_of(child)
-        ends = []
-        for child in source.children():
-            if child.number not in used and (groups is None or child.group_id in groups):
-                call = child.fingerprint, child.ordered_model or child.model
-                self._children[call].append(child.number)
-                if child.status is Status.DONE:
-                    ends.append((child.end_order, child.number))
-        self._ranks = {number: rank for rank, (_, number) in enumerate(sorted(ends))}
-        for effect in source.effects():
-            if effect.fingerprint and effect.key not in used and self.freshness.same_workspace:
-                self._effects[effect.fingerprint].append(effect.key)
+        ends = [*self._index_children(used, groups)]
+        if groups is None:
+            ends += self._index_effects(used)
+        self._ends = sorted(ends, key=itemgetter(0))
+        self._ranks: dict[_Key | None, int] = {key: n for n, (_, key) in enumerate(self._ends)}
 
     def claim(self, fingerprint: str, model: str) -> Child | None:
         """The next occurrence of this call, however it ended."""
         numbers = self._children.get((fingerprint, model))
         return self.source.child(numbers.popleft()) if numbers else None
 
-    def rank(self, number: int | None) -> int | None:
-        return None if number is None else self._ranks.get(number)
-
     def claim_effect(self, fingerprint: str) -> EffectRecord | None:
         keys = self._effects.get(fingerprint)
         return self.source.effect(keys.popleft()) if keys else None
+
+    def stands(self, earlier: EffectRecord, kind: Effect) -> bool:
+        """Whether it answers its call as it ended, even if it failed or was cut short."""
+        return _succeeded(earlier) or (not kind.repeatable and earlier.key in self._not_to_repeat)
+
+    def rank(self, key: _Key | None) -> int | None:
+        """Its place among all that came to the earlier script: results, effects and timers."""
+        return self._ranks.get(key)
+
+    def came_at(self, rank: int) -> float:
+        return self._ends[rank][0]
+
+    def _index_children(self, used: Set[_Key | None], groups: Set[str] | None) -> Iterator[_End]:
+        for child in self.source.children():
+            if groups is None or child.group_id in groups:
+                if child.number not in used:
+                    call = child.fingerprint, child.ordered_model or child.model
+                    self._children[call].append(child.number)
+                if child.status is Status.DONE:
+                    yield child.first_ended_at or child.ended_at or 0, child.number
+
+    def _index_effects(self, used: Set[_Key | None]) -> Iterator[_End]:
+        failures: defaultdict[str, list[str]] = defaultdict(list)
+        for effect in self.source.effects():
+            call = effect.fingerprint
+            if not call or not (self.freshness.same_workspace or effect.tool == TIMER):
+                continue
+            if effect.key not in used:
+                self._effects[call].append(effect.key)
+            if _succeeded(effect):
+                yield effect.ended_at or 0, effect.key
+            if effect.outcome and effect.outcome.error_code not in (None, *_ERRORS_AFTER_RUNNING):
+                failures[call].append(effect.key)
+            else:  # to run a failure again would double the retry that followed it
+                self._not_to_repeat.update([effect.key], failures.pop(call, ()))
+
+
+def _succeeded(effect: EffectRecord) -> bool:
+    return effect.outcome is not None and not effect.outcome.error_code

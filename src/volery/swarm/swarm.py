@@ -154,6 +154,7 @@ class Swarm:
         child = self._add_child(order, origin, group, Kind.COLLECTOR, earlier.number)
         child.reused, child.attempts = True, earlier.attempts
         child.denials, child.branch = earlier.denials, earlier.branch
+        child.first_ended_at = earlier.first_ended_at or earlier.ended_at
         for tool in child.denials.keys() & self.services.tools:
             self.tool_calls.deny(tool, child.denials[tool])
         child.files = {path: file_digest(Path(path)) for path in earlier.files}

@@ -89,11 +89,7 @@ class ToolCalls:
     def _recall(self, tool: Tool, key: str) -> ToolOutcome | None:
         effect = self._store.read.effect(key)
         if effect and effect.outcome is None and not tool.effect.repeatable:
-            return _error(
-                f"{effect.tool} was cut short, and may or may not have taken effect. "
-                "It was not run again.",
-                "outcome_unknown",
-            )
+            return _cut_short(effect)
         return effect.outcome if effect else None
 
     async def _run_once(self, tool: Tool, params: Json, context: ToolContext) -> ToolOutcome:
@@ -102,10 +98,9 @@ class ToolCalls:
             effect.fingerprint = digest(effect.tool, params)
             if self._reuse and (earlier := self._reuse.claim_effect(effect.fingerprint)):
                 effect.matched = earlier.key
-                if earlier.outcome and not earlier.outcome.error_code:
-                    copy = replace(earlier, key=effect.key, matched=earlier.key)
-                    self._store.save_effect(copy)
-                    return earlier.outcome
+                if self._reuse.stands(earlier, tool.effect):
+                    self._store.save_effect(replace(earlier, key=effect.key, matched=earlier.key))
+                    return earlier.outcome or _cut_short(earlier)
         self._store.save_effect(effect)
         await self._store.latest.wait()
         effect.outcome = await run_tool(tool, params, context, self._services.secrets)
@@ -121,6 +116,13 @@ class ToolCalls:
 
 def _is_journaled(tool: Tool) -> bool:
     return tool.effect not in (Effect.READ, Effect.ORCHESTRATE)
+
+
+def _cut_short(effect: EffectRecord) -> ToolOutcome:
+    return _error(
+        f"{effect.tool} was cut short, and may or may not have taken effect. It was not run again.",
+        "outcome_unknown",
+    )
 
 
 def _error(message: str, code: str) -> ToolOutcome:
