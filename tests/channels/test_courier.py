@@ -82,7 +82,7 @@ async def test_each_group_has_one_message_and_the_operators_turns_none(chat, own
 
 @only(Slack)
 async def test_changes_within_the_interval_become_one_edit(chat, owner):
-    async with owner(chat.settings(intervalSeconds=600)) as emit:
+    async with owner(chat.settings(intervalSeconds=600, target="#swarms")) as emit:
         emit(spawned(1))
         await until(lambda: chat.posts)
         for number in range(20):
@@ -111,12 +111,12 @@ async def test_an_empty_bucket_is_left_to_refill(chat, owner):
 
 
 async def test_an_outage_is_told_once_and_tried_ever_more_slowly(chat, owner):
-    chat.troubles.extend([chat.outage] * 3)
+    chat.troubles.extend([chat.outage] * (3 if chat.name == "telegram" else 5))  # with searches
     async with owner(chat.settings()) as emit:
         emit(spawned(1))
         await until(lambda: chat.posts)
     gaps = [later - earlier for earlier, later in pairwise(chat.arrivals)]
-    assert gaps[2] >= 0.15
+    assert max(gaps) >= 0.15
     assert owner.notices == [f"channels.{chat.name}: an unexpected reply, with status 502"]
 
 
@@ -140,13 +140,37 @@ async def test_an_edit_whose_reply_was_lost_counts_as_made(chat, owner):
     assert len(owner.notices) == 1 and chat.posts == 1
 
 
-@only(Discord)
-async def test_a_post_whose_reply_was_lost_is_not_doubled(chat, owner):
+@pytest.mark.parametrize("may_read", [True, False])
+async def test_a_post_whose_reply_was_lost_is_found_where_it_can_be(chat, owner, may_read):
+    chat.may_read = may_read
     chat.troubles.append(lose_the_reply(chat))
     async with owner(chat.settings()) as emit:
+        emit(spawned(1))
+        await until(lambda: chat.posts)
+        emit(Logged("g", "news"))
+        await until(lambda: "news" in chat.texts[-1])
+    is_found = {"slack": may_read, "telegram": False, "discord": True}[chat.name]
+    assert chat.posts == (1 if is_found else 2)
+
+
+@only(Slack)
+async def test_a_search_that_is_throttled_is_made_again(chat, owner):
+    chat.troubles.extend([lose_the_reply(chat), chat.limit])
+    async with owner(chat.settings()) as emit:
         emit(Escalated("E1", "May I?"))
-        await until(lambda: len(chat.arrivals) == 2)
+        await until(lambda: not chat.troubles)
     assert chat.posts == 1
+
+
+@only(Discord)
+async def test_no_other_message_is_taken_for_a_post_that_never_arrived(chat, owner):
+    chat.messages[1 << 22] = "Swarm s needs you\nMay I?"  # of an earlier swarm with that id
+    for name in ("E1", "E2"):
+        chat.troubles.append(chat.outage)
+        async with owner(chat.settings()) as emit:
+            emit(Escalated(name, "May I?"))
+            await until(lambda: not chat.troubles)
+    assert chat.posts == 2
 
 
 def lose_the_reply(chat):

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support.chats import Discord, Slack, Telegram
-from tests.support.model_server import until
+from tests.support.model_server import Stall, until
 from tests.support.volery import wait_for
 from volery.gateway.archive import Archive
 from volery.host.paths import Home
@@ -52,7 +52,9 @@ async def test_the_message_is_kept_across_kill_9(volery, model, chats):
 
     def all_are_stored():
         with Archive(Home.find(volery.env)).open("s") as reader:
-            return reader.db.value("SELECT count(*) FROM posts") == len(chats)
+            return reader.db.value("SELECT count(*) FROM posts WHERE message_id != ''") == len(
+                chats
+            )
 
     model.respond = respond
     process = volery.start_run(SCRIPT % 3, "--id", "s")
@@ -64,6 +66,29 @@ async def test_the_message_is_kept_across_kill_9(volery, model, chats):
     for chat in chats:
         [text] = chat.texts
         assert text.startswith("Swarm s: done") and "3 done" in text
+
+
+async def test_a_post_is_found_after_a_kill_9_that_came_before_its_reply(volery, model, chats):
+    def hold_the_reply(chat):
+        async def handle(http):
+            chat.answer(http, await http.json())
+            await chat.silence(http)
+
+        chat.troubles.append(handle)
+
+    slack, telegram, discord = chats
+    for chat in chats:
+        hold_the_reply(chat)
+    model.respond = lambda _: Stall()
+    process = volery.start_run(SCRIPT % 1, "--id", "s")
+    await until(lambda: all(chat.posts for chat in chats))
+    process.kill()
+    process.wait()
+    discord.nonces.clear()  # as after a few minutes
+    model.respond = lambda _: "ok"
+    assert (await asyncio.to_thread(volery, "resume", "s")).json == 1
+    assert (slack.posts, discord.posts, telegram.posts) == (1, 1, 2)
+    assert all(chat.texts[-1].startswith("Swarm s: done") for chat in chats)
 
 
 async def test_chats_that_never_answer_do_not_hold_the_swarm(volery, chats):

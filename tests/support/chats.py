@@ -1,4 +1,4 @@
-"""Slack, Telegram and Discord behind loopback sockets, as far as posting and editing go.
+"""Slack, Telegram and Discord behind loopback sockets, as far as Volery uses them.
 
 Each checks the token and the target, and keeps its messages. It fails the test on a message that
 the real service could turn into a ping, markup or a preview.
@@ -18,6 +18,7 @@ class Chat:
         self.messages = {}
         self.posts = 0
         self.arrivals = []
+        self.may_read = True
         self.troubles = deque()
         """Handlers that answer the next requests instead."""
         self._errors = []
@@ -43,7 +44,9 @@ class Chat:
         assert not self._errors
 
     async def _handle(self, http):
-        body = await http.json()
+        if http.method == "GET" and not self.troubles:
+            return self.history(http)
+        body = await http.json() if http.can_read_body else None
         self.arrivals.append(time.monotonic())
         if self.troubles:
             return await self.troubles.popleft()(http)
@@ -67,7 +70,25 @@ class Chat:
 
 
 class Slack(Chat):
-    name, prefix, token, target = "slack", "/api", "xoxb-1111-dummy", "#swarms"
+    name, prefix, token, target = "slack", "/api", "xoxb-1111-dummy", "C123"
+
+    def __init__(self):
+        super().__init__()
+        self._block_ids = {}
+
+    def history(self, http):
+        assert http.path == "/api/conversations.history"
+        if http.headers["Authorization"] != f"Bearer {self.token}":
+            return self._no("invalid_auth")
+        if http.query["channel"] != self.target:  # it takes no name
+            return self._no("channel_not_found")
+        if not self.may_read:
+            return self._no("missing_scope")
+        ours = [
+            {"ts": f"1700000000.{number:06}", "blocks": [{"block_id": self._block_ids[number]}]}
+            for number in reversed(self.messages)
+        ]
+        return web.json_response({"ok": True, "messages": [{"ts": "1.1", "text": "Hi"}, *ours]})
 
     def answer(self, http, body):
         if http.headers["Authorization"] != f"Bearer {self.token}":
@@ -79,7 +100,7 @@ class Slack(Chat):
         kinds = [part["type"] for part in (block, literal, element)]
         assert kinds == ["rich_text", "rich_text_preformatted", "text"]
         if http.path == "/api/chat.postMessage":
-            assert body["channel"] == self.target
+            assert body["channel"] in (self.target, "#swarms")
             assert body["unfurl_links"] is body["unfurl_media"] is False
             number = self._post(element["text"])
         else:
@@ -89,6 +110,7 @@ class Slack(Chat):
             if (number := int(body["ts"].removeprefix("1700000000."))) not in self.messages:
                 return self._no("message_not_found")
             self.messages[number] = element["text"]
+        self._block_ids[number] = block["block_id"]
         return web.json_response({"ok": True, "channel": "C123", "ts": f"1700000000.{number:06}"})
 
     async def limit(self, http):
@@ -135,7 +157,22 @@ class Discord(Chat):
     def __init__(self):
         super().__init__()
         self.bucket = {"X-RateLimit-Remaining": "4", "X-RateLimit-Reset-After": "0.5"}
-        self._nonces = {}
+        self.nonces = {}
+
+    def _post(self, text):
+        self.posts += 1
+        snowflake = (int(1000 * time.time()) - 1_420_070_400_000 << 22) + self.posts
+        self.messages[snowflake] = text
+        return snowflake
+
+    def history(self, http):
+        assert http.path == f"/api/v10/channels/{self.target}/messages"
+        assert http.headers["Authorization"].startswith("Bot ") and int(http.query["limit"]) <= 100
+        ours = [
+            {"id": str(number), "content": f"```\n{text}\n```", "author": {"bot": True}}
+            for number, text in reversed(self.messages.items())
+        ]
+        return web.json_response(ours if self.may_read else [])
 
     def answer(self, http, body):
         if http.headers["Authorization"] != f"Bot {self.token}":
@@ -148,8 +185,8 @@ class Discord(Chat):
         path = f"/api/v10/channels/{self.target}/messages"
         if http.method == "POST":
             assert http.path == path and len(body["nonce"]) <= 25
-            number = body["enforce_nonce"] and self._nonces.get(body["nonce"])
-            number = self._nonces[body["nonce"]] = number or self._post(text)
+            number = body["enforce_nonce"] and self.nonces.get(body["nonce"])
+            number = self.nonces[body["nonce"]] = number or self._post(text)
         else:
             assert http.method == "PATCH"
             if (number := int(http.path.removeprefix(f"{path}/"))) not in self.messages:

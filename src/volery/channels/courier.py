@@ -6,6 +6,7 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
+from hashlib import sha256
 from itertools import chain
 
 import aiohttp
@@ -13,11 +14,11 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from volery.channels.bulletin import Bulletin
-from volery.channels.vendors import VENDORS, Answer, interpret
+from volery.channels.vendors import VENDORS, Answer, Note, Request, interpret
 from volery.config.channels import Channel
 from volery.models.connections import Connections, proxy_for
 from volery.models.faults import tidy
-from volery.records.errors import ModelError
+from volery.records.errors import ModelError, StoreError
 from volery.records.events import Event
 from volery.store.channels import Post, read_posts, save_post
 from volery.swarm.swarm import Swarm
@@ -26,6 +27,7 @@ PARTING_SECONDS = 2
 """The most that the last edits add to a swarm's exit."""
 REQUEST_SECONDS = 30
 LONGEST_BACKOFF = 60
+_LONGEST_NONCE = 25
 
 
 @asynccontextmanager
@@ -64,6 +66,7 @@ class Courier:
         self._vendor = VENDORS[name](channel.find_token(name, http.environ), str(channel.target))
         self._chat = f"{name}:{channel.target}"
         self._posts = read_posts(swarm.store, self._chat)
+        """Each is stored before it is first sent. Until it has an id, it is in doubt."""
         self._due: OrderedDict[str, None] = OrderedDict()
         self._woken, self._parting = asyncio.Event(), asyncio.Event()
         self._task = asyncio.create_task(self._run())
@@ -83,7 +86,8 @@ class Courier:
             self._tell("the last update was not delivered.")
 
     def _is_stale(self, topic: str) -> bool:
-        return topic not in self._posts or self._posts[topic].text != self._bulletin.text(topic)
+        post = self._posts.get(topic)
+        return not (post and post.message_id and post.text == self._bulletin.text(topic))
 
     async def _run(self) -> None:
         if not re.fullmatch(r"[\w:.-]+", self._vendor.token, re.ASCII):
@@ -122,28 +126,62 @@ class Courier:
             await asyncio.sleep(until - time.monotonic())
 
     async def _deliver(self, topic: str) -> Answer:
-        text, post = self._bulletin.text(topic), self._posts.get(topic)
-        message_id = post.message_id if post else None
-        answer = await self._send(topic, text, message_id)
+        post = self._posts.get(topic)
+        if post and not post.message_id:
+            answer = await self._settle(topic, post.text)
+        else:
+            post = Post(post.message_id if post else "", self._bulletin.text(topic))
+            if not post.message_id:
+                self._keep(topic, post)
+                with suppress(StoreError):  # the chat should hear of that, too
+                    await self._swarm.store.latest.wait()
+            answer = await self._write(topic, post)
+            if answer.wait and not post.message_id:
+                del self._posts[topic]  # it is not in doubt
         if answer.message_id:
-            self._posts[topic] = Post(answer.message_id, text)
-            save_post(self._swarm.store, self._chat, topic, self._posts[topic])
-            return answer
-        answer.gone = answer.gone and self._posts.pop(topic, None) is not None
+            self._keep(topic, Post(answer.message_id, post.text))
+        elif answer.gone and post.message_id:
+            del self._posts[topic]
+        else:
+            answer.gone = False
         self.mark([topic])
         return answer
 
-    async def _send(self, topic: str, text: str, message_id: str | None) -> Answer:
-        header, vendor = self._swarm.header, self._vendor
-        name = f"{header.created_at} {self._chat} {topic} {text}"
-        request = vendor.request(text, message_id, name)
+    async def _settle(self, topic: str, text: str) -> Answer:
+        """Finds a post that may have arrived, or else sends the very same one again."""
+        if search := self._vendor.history():
+            answer = await self._send(search)
+            if answer.wait:
+                return answer
+            taken = {post.message_id for post in self._posts.values()}
+            for found in self._vendor.copies(answer.body, self._note(topic, text)):
+                if found not in taken:
+                    return Answer(found)
+        return await self._write(topic, Post("", text))
+
+    def _keep(self, topic: str, post: Post) -> None:
+        self._posts[topic] = post
+        save_post(self._swarm.store, self._chat, topic, post)
+
+    def _note(self, topic: str, text: str) -> Note:
+        since = self._swarm.header.created_at
+        name = f"{since} {self._chat} {topic} {text}"
+        return Note(text, sha256(name.encode()).hexdigest()[:_LONGEST_NONCE], since)
+
+    async def _write(self, topic: str, post: Post) -> Answer:
+        request = self._vendor.request(self._note(topic, post.text), post.message_id)
+        return await self._send(request, post.message_id)
+
+    async def _send(self, request: Request, message_id: str = "") -> Answer:
+        vendor = self._vendor
         try:
             url = URL(self._channel.base_url or vendor.base_url) / request.path
             async with self._http.session.request(
                 request.method,
                 url,
                 json=request.body,
-                headers=request.headers,
+                params=request.query,
+                headers=vendor.headers(),
                 proxy=proxy_for(url, self._http.environ),
                 ssl=self._http.tls if url.scheme == "https" else True,
                 allow_redirects=False,  # They would carry the token wherever the server says.
