@@ -1,8 +1,19 @@
 import threading
 
 from tests.support.model_server import Fail, until
-from tests.support.plans import ALLOW, Cast, landed, lane, lay_out, lead, run_plan, stages, view
-from tests.support.repository import put
+from tests.support.plans import (
+    ALLOW,
+    Cast,
+    landed,
+    lane,
+    lay_out,
+    lead,
+    run_plan,
+    stages,
+    view,
+    write,
+)
+from tests.support.repository import make_repository, put
 from tests.support.volery import wait_for
 
 QUESTION = ("escalate", {"class": "C3", "question": "Metres or feet?"})
@@ -76,6 +87,26 @@ def test_a_task_out_of_tries_is_escalated_and_only_the_operator_mends_its_gate(v
     assert volery("plan", "amend", "p", "PLAN.md").code == 0
     assert landed(volery.workspace) == ["A"]
     assert view(volery)["contract"] != before["contract"]
+
+
+def test_an_amendment_sets_up_nothing_that_a_lane_wrote_and_moves_no_task(volery, model):
+    def dies_after_its_answer(scene):
+        if "Amended" not in scene.text:
+            return [write("unreviewed", "x"), QUESTION]
+        is_first = sum("Amended" in said for said in cast.heard("A")) == 1
+        return Fail(400, "So the next lane is a new one.") if is_first else lane(scene)
+
+    cast = model.respond = Cast(A=dies_after_its_answer)
+    assert run_plan(volery, "## A: One").code == 3
+    assert volery("plan", "answer", "p", "Metres.", "--no-resume").code == 0
+
+    make_repository(volery.folder / "other", {"README": "hi"})
+    done = volery("plan", "amend", "p", volery.write("PLAN.md", "## A: One\nrepo: ../other"))
+    assert (done.code, "A has begun in" in done.err) == (2, True)
+
+    plan = "---\nsetup: test ! -e unreviewed\n---\n## A: Amended\ngate: cat A.txt"
+    done = volery("plan", "amend", "p", volery.write("PLAN.md", plan))
+    assert (done.code, landed(volery.workspace)) == (0, ["A"]), done.err
 
 
 def test_a_spent_pool_is_c7(volery, model):

@@ -1,8 +1,19 @@
 import signal
 
-from tests.support.plans import ALLOW, Cast, landed, lane, lay_out, lead, run_plan, stages, write
+from tests.support.plans import (
+    ALLOW,
+    Cast,
+    landed,
+    lane,
+    lay_out,
+    lead,
+    run_plan,
+    stages,
+    view,
+    write,
+)
 from tests.support.repository import git, make_repository, put
-from tests.support.volery import PROGRAM
+from tests.support.volery import PROGRAM, wait_for
 
 GIVE_UP = [("escalate", {"class": "C4", "question": "They cannot both be."})]
 
@@ -142,6 +153,53 @@ def test_publishing_needs_its_grant_and_obeys_the_remote_and_the_hooks(volery, m
     assert (volery.folder / "hooked").exists()
     assert released.read_text() == "v2\nA\n"
     assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_a_pull_request_is_the_operators_command_on_what_has_landed(volery, model):
+    opened, acts = volery.folder / "opened", [("pr", {"name": "fails"}), ("pr", {"name": "two"})]
+    cast = model.respond = Cast(
+        lead=lambda s: acts if "Every task has landed" in s.message else lead(s),
+        A=lambda s: [*lane(s), ("pr", {})],
+    )
+    script = f"""
+        test "$VOLERY_NAME" = two || {{ echo No such base. >&2; exit 7; }}
+        echo $VOLERY_BRANCH $VOLERY_COMMIT $(git branch --show-current) $(cat A.txt) >> {opened}
+        echo $GH_TOKEN ${{LAB_KEY:-no key}} >> {opened}
+        echo Creating...; echo https://forge.test/pull/1
+    """
+    volery.env |= {"GH_TOKEN": "mine", "LAB_KEY": "a key of Volery's own"}
+    volery.configure({"models": {"providers": {"lab": {"apiKey": None, "apiKeyEnv": "LAB_KEY"}}}})
+    plan = "---\nallow: [write, merge, pr]\npr: sh pr.sh | cat\n---\n## A: One"
+
+    done = run_plan(volery, plan, "--json", files={"pr.sh": script})
+
+    assert done.code == 0, done.err
+    assert "pr, unconfined: sh pr.sh | cat" in done.err
+    assert "unknown_tool" in cast.results("A")[-1]
+    assert "failed with status 7" in cast.results("lead")[-2]
+    tip = git(volery.workspace, "rev-parse", "volery/p")
+    assert opened.read_text() == f"volery/p {tip} volery/p A\nmine no key\n"
+    assert view(volery)["published"] == ["PR open https://forge.test/pull/1"]
+    assert len(git(volery.workspace, "worktree", "list").splitlines()) == 1
+
+
+def test_a_publication_that_a_crash_cuts_short_is_not_repeated(volery, model):
+    tries = volery.folder / "tries"
+    cast = model.respond = Cast(
+        lead=lambda s: [("pr", {})] if "Every task has landed" in s.message else lead(s)
+    )
+    command = f"echo once >> {tries}; sleep 100"
+    lay_out(volery, f"---\nallow: [write, merge, pr]\npr: {command}\n---\n## A: One")
+    process = volery.start("plan", "run", "PLAN.md", "--id", "p")
+    wait_for(lambda: tries.exists() and tries.read_text())
+    process.kill()
+    process.finish()
+
+    assert volery("resume", "p").code == 0
+
+    assert "outcome_unknown" in cast.results("lead")[-1]
+    assert tries.read_text() == "once\n"
+    assert len(git(volery.workspace, "worktree", "list").splitlines()) == 1
 
 
 def test_a_hook_that_refuses_a_commit_sends_the_task_back(volery, model):

@@ -84,6 +84,11 @@ def test_a_file_as_people_save_it_is_the_same_contract(read, saved):
     assert read(saved).hash == read(PLAN).hash
 
 
+def test_a_heading_is_read_as_markdown_reads_it(read):
+    (task,) = read("## T1: Port it to C#\n> ## T2: Quoted\n\ngate: make").tasks.values()
+    assert (task.title, task.text, task.gates) == ("Port it to C#", "> ## T2: Quoted", ("make",))
+
+
 def test_only_the_tasks_are_needed_and_nothing_is_granted_unasked(read):
     assert read("## a: Do it").own.allow == ()
     assert read("## a: Do it", allow=("merge,write",)).own.allow == ("write", "merge")
@@ -101,6 +106,10 @@ def test_only_the_tasks_are_needed_and_nothing_is_granted_unasked(read):
         ("protect:", "protcet:", ':5: The front matter has no "protcet". Did you mean "protect"'),
         ("after: T1", "afer: T1", ':24: A task has no "afer". Did you mean "after"'),
         ("## T2: Use", "## t1: Use", ':23: The name "t1" is taken'),
+        ("## T2: Use", "## lock: Use", ':23: The name "lock" is taken'),
+        pytest.param("Use it", "x" * 10_000, ":23: .* at most 10,000 characters", id="title"),
+        pytest.param("uv sync", "x" * 10_000, ":4: .* at most 10,000 characters", id="setup"),
+        pytest.param("bench.py", "x" * 10_000, ":25: .* at most 10,000 characters", id="measure"),
         ("## T2: Use", "## T2 Use", ":23: A task's heading looks like"),
         ("## T1: Parse", "### T1: Parse", ':14: "gate" belongs in the front matter'),
         ("<= 110%", "< fast", ":25: A measure looks like"),
@@ -124,6 +133,17 @@ def test_what_is_no_plan_is_refused(read):
         read(PLAN.encode("utf-16"))
     with pytest.raises(UsageError, match="at most 1,000 tasks"):
         read("".join(f"## T{n}: One\n" for n in range(1_001)))
+
+
+def test_child_plans_cannot_grow_without_bound(read, tmp_path):
+    for n in range(400):
+        (tmp_path / f"{n}.md").write_text(f"## deep: Down\nplan: {n + 1}.md")
+    with pytest.raises(UsageError, match="has over 120 characters"):
+        read("## A: a\nplan: 0.md")
+
+    (tmp_path / "wide.md").write_text("## X: x")
+    with pytest.raises(UsageError, match="are over 8 MiB"):
+        read("word " * 200_000 + "".join(f"\n## T{n}: t\nplan: wide.md" for n in range(10)))
 
 
 def test_a_child_plan_runs_under_the_same_grant_or_a_narrower_one(read, tmp_path):

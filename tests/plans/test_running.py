@@ -58,6 +58,7 @@ def test_a_plan_lands_on_its_own_branch_and_leaves_the_checkout_alone(volery, mo
     assert "second" not in brief.lower()
     # The lead is briefed, and then woken for each merge. Dispatch takes no turn.
     assert len(cast.heard("lead")) == 3
+    assert volery("plan", "status", "p", "--json").json == view(volery)
     assert view(volery)["lead"]["sessionKey"] is None
     assert volery("ls", "--json").json[0]["kind"] == "plan"
 

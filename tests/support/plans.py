@@ -8,11 +8,16 @@ model server. It may be async. A lane without a part writes `TASK.txt`.
 """
 
 import inspect
+import json
 import re
 
 from tests.support.model_server import Say, structured
 from tests.support.programs import require
 from tests.support.repository import git, make_repository
+from volery.gateway.archive import Archive
+from volery.gateway.plans import plan_view
+from volery.host.paths import Home
+from volery.records.base import to_json
 
 ALLOW = ("--allow", "write,shell,merge")
 
@@ -92,7 +97,8 @@ def run_plan(volery, plan, *flags, files=None):
 
 
 def view(volery, plan="p"):
-    return volery("plan", "status", plan, "--json").json
+    """What `plan status --json` prints, without the start of a process."""
+    return json.loads(to_json(plan_view(Archive(Home(volery.home)), plan)))
 
 
 def stages(volery):

@@ -2,10 +2,11 @@
 
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -24,20 +25,38 @@ from volery.plans.branches import base_of, branch_of
 from volery.plans.briefs import instructions
 from volery.plans.checking import Finding, check
 from volery.plans.contract import Contract
-from volery.plans.crew import READING
 from volery.plans.journal import entries_of
+from volery.plans.kit import READING
 from volery.plans.logbook import evidence_of
 from volery.plans.outside import OutsideLead
 from volery.plans.reading import read_plan
 from volery.plans.view import PlanView, read_view
 from volery.records.base import Json
-from volery.records.children import Kind, Task
+from volery.records.children import Task
 from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant, Header, SwarmKind
 from volery.tools.policy import check_grants
 from volery.tools.protocol import ToolContext
 
 MAX_ANSWER = 100_000
+
+
+class Start(NamedTuple):
+    """A plan, or an amendment, that has been read and checked. Nothing of it is stored yet."""
+
+    header: Header
+    contract: Contract
+    bases: dict[str, str]
+    outside_lead: bool = False
+    is_drill: bool = False
+
+    def begin(self, owned: Owned) -> None:
+        assert owned.plan
+        owned.plan.bind(self.contract, self.bases)
+        if self.outside_lead:
+            OutsideLead(owned.plan).vacate()
+        if self.is_drill:
+            drill.Saboteur(owned.plan)
 
 
 def load_contract(
@@ -52,37 +71,37 @@ def load_contract(
     return read_plan(path.expanduser(), replace(grant, pool=named), settings, before)
 
 
-def header_for(swarm_id: str | None, name: str, contract: Contract, flags: Grant) -> Header:
-    allow = (*(flags.allow or ()), *contract.own.allow)
-    grant = replace(flags, workspace=contract.own.repo, pool=contract.own.pool, allow=allow)
-    return new_header(swarm_id, SwarmKind.PLAN, name, grant)
-
-
-async def bases_of(
-    gateway: Gateway, plan: str, repos: Collection[str], *, is_new: bool = False
-) -> dict[str, str]:
-    if gateway.archive.has(plan) and is_new:
+async def prepare(
+    gateway: Gateway, swarm_id: str | None, path: Path, grant: Grant, *, outside_lead: bool
+) -> Start:
+    contract = load_contract(gateway, path, grant)
+    header = _header(swarm_id, str(path), contract, grant)
+    if gateway.archive.has(plan := header.id):
         raise UsageError(f'The id "{plan}" is taken. Go on with `volery resume {plan}`.')
-    return {repo: await base_of(_git(gateway, Path(repo)), branch_of(plan)) for repo in repos}
+    return Start(header, contract, await _bases(gateway, plan, contract.repos), outside_lead)
 
 
-def begin(
-    contract: Contract, bases: dict[str, str], owned: Owned, *, outside_lead: bool = False
-) -> None:
-    assert owned.plan
-    owned.plan.bind(contract, bases)
-    if outside_lead:
-        OutsideLead(owned.plan).vacate()
+async def prepare_amendment(gateway: Gateway, plan: str, path: Path, grant: Grant) -> Start:
+    view, before = unfinished(gateway.archive, plan), gateway.archive.header(plan).grant
+    grant = replace(grant, workspace=before.workspace, config=grant.config or before.config)
+    contract = load_contract(gateway, path, grant, before)
+    for task in view.tasks:
+        has_begun = task.id in contract.tasks and (task.branch or task.commit)
+        if has_begun and contract.terms_of(task.id).repo != task.repo:
+            raise UsageError(f"{task.id} has begun in {task.repo}. To move it, give it a new name.")
+    new_repos = {*contract.repos} - {view.repo, *(task.repo for task in view.tasks)}
+    bases = await _bases(gateway, plan, new_repos)
+    return Start(_header(plan, str(path), contract, grant), contract, bases)
 
 
 def begin_draft(goal: str, owned: Owned) -> None:
-    swarm, root = owned.swarm, owned.swarm.root
-    task = Task(prompt=goal, label="drafter", instructions=instructions("drafter"), tools=READING)
-    swarm.spawn(swarm.order(task, root, root), "turn-1", swarm.group("parent", root), Kind.PARENT)
+    owned.begin_turn(
+        goal, Task(label="drafter", instructions=instructions("drafter"), tools=READING)
+    )
 
 
 async def try_out(gateway: Gateway, contract: Contract, grant: Grant) -> AsyncIterator[Finding]:
-    bases = await bases_of(gateway, "check-" + secrets.token_hex(4), contract.repos)
+    bases = await _bases(gateway, "check-" + secrets.token_hex(4), contract.repos)
     shell = load_settings(grant.config, gateway.environ).tools.shell
     hidden = (gateway.home.path, settings_path(grant.config, gateway.environ).resolve())
     with TemporaryDirectory(dir=gateway.home.path, ignore_cleanup_errors=True) as scratch:
@@ -91,9 +110,7 @@ async def try_out(gateway: Gateway, contract: Contract, grant: Grant) -> AsyncIt
             yield finding
 
 
-async def prepare_drill(
-    gateway: Gateway, swarm_id: str | None, grant: Grant
-) -> tuple[Header, Callable[[Owned], None]]:
+async def prepare_drill(gateway: Gateway, swarm_id: str | None, grant: Grant) -> Start:
     pool = grant.pool or tuple(load_settings(grant.config, gateway.environ).accounts)
     if len(set(pool)) < drill.ACCOUNTS_NEEDED:
         raise UsageError(
@@ -106,14 +123,8 @@ async def prepare_drill(
     gateway.home.make(repo)
     grant = replace(grant, workspace=str(repo), pool=pool)
     contract = load_contract(gateway, await drill.make_repository(_git(gateway, repo)), grant)
-    bases = await bases_of(gateway, plan, contract.repos)
-
-    def begin_drill(owned: Owned) -> None:
-        assert owned.plan
-        begin(contract, bases, owned)
-        drill.Saboteur(owned.plan)
-
-    return header_for(plan, "the drill", contract, grant), begin_drill
+    bases = await _bases(gateway, plan, contract.repos)
+    return Start(_header(plan, "the drill", contract, grant), contract, bases, is_drill=True)
 
 
 def assess_drill(gateway: Gateway, plan: str) -> dict[str, bool]:
@@ -124,8 +135,6 @@ def assess_drill(gateway: Gateway, plan: str) -> dict[str, bool]:
 
 
 def plan_view(archive: Archive, plan: str) -> PlanView:
-    """`plan` is `ID`, or `REPO/ID`."""
-    plan = plan.rpartition("/")[2]
     status = archive.summary(plan, with_value=False).status
     with archive.open(plan) as reader:
         return replace(read_view(reader), status=status)
@@ -156,11 +165,6 @@ async def answer(gateway: Gateway, plan: str, escalation: str | None, text: str)
     return True
 
 
-def _git(gateway: Gateway, folder: Path) -> Git:
-    gateway.home.make(gateway.home.path)
-    return Git(Supervisor(gateway.home.path / "processes.lock"), folder)
-
-
 async def request(gateway: Gateway, plan: str, **asked: Json) -> Json:
     """None if the plan has no owner. Raises UsageError for what the owner refuses."""
     folder = gateway.archive.require(plan)
@@ -172,3 +176,18 @@ async def request(gateway: Gateway, plan: str, **asked: Json) -> Json:
         case True:
             raise UsageError(f"{plan} is not a plan.")
     return None
+
+
+def _header(swarm_id: str | None, name: str, contract: Contract, flags: Grant) -> Header:
+    allow = (*(flags.allow or ()), *contract.own.allow)
+    grant = replace(flags, workspace=contract.own.repo, pool=contract.own.pool, allow=allow)
+    return new_header(swarm_id, SwarmKind.PLAN, name, grant)
+
+
+async def _bases(gateway: Gateway, plan: str, repos: Collection[str]) -> dict[str, str]:
+    return {repo: await base_of(_git(gateway, Path(repo)), branch_of(plan)) for repo in repos}
+
+
+def _git(gateway: Gateway, folder: Path) -> Git:
+    gateway.home.make(gateway.home.path)
+    return Git(Supervisor(gateway.home.path / "processes.lock"), folder)

@@ -101,8 +101,8 @@ def _dispatches(state: State, width: int) -> Iterator[j.Dispatched]:
 
 def _standstill(state: State, now: float) -> Iterator[j.AnyEntry]:
     """Nothing runs. So the plan is finished, or it waits for something and says for what."""
-    is_whole = len(state.landed) == len(state.tasks) and not state.open_escalations
-    if is_whole and (state.is_idle(LEAD) or not state.contract.publishing):
+    is_settled = state.is_whole and not state.open_escalations
+    if is_settled and (state.is_idle(LEAD) or not state.contract.publishing):
         yield j.Finished()
     if not state.lead and state.lost_leads >= MAX_LOST_LEADS:
         yield j.Stalled(f"{MAX_LOST_LEADS} leads in a row were lost before they got anything done.")
@@ -118,7 +118,7 @@ def _standstill(state: State, now: float) -> Iterator[j.AnyEntry]:
         yield j.Stalled(f"The plan waits for your answer to {', '.join(open_ids)}.")
     yield j.Stalled(
         f"Gated and reviewed on their own branches, as merge is not allowed: {', '.join(ready)}.",
-        f"--allow {','.join(dict.fromkeys((*state.contract.own.allow, 'merge')))}",
+        state.contract.flag_to_add("merge"),
     )
 
 

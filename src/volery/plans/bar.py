@@ -18,7 +18,8 @@ _MISSING_PROGRAM = re.compile(
 _NOTHING_MATCHED = re.compile(
     r"\b(no (tests?|(\w+ )?files?|specs?)( \w+)? (ran|run|found|matched|matching|to run|collected)"
     r"|no test files|(ran|running|collected|found|checked) 0 (tests?|items?|files?)"
-    r"|0 (tests|passing|examples))\b|^\W*tests 0$|^\W*\d+ (skipped|deselected)[, \w]* in \d",
+    r"|0 (tests|passing|examples))\b"
+    r"|^[^\w\n]*(tests 0$|\d+ (skipped|deselected)[, \w]* in \d)",
     re.IGNORECASE | re.MULTILINE,
 )
 _SOMETHING_RAN = re.compile(
@@ -54,13 +55,17 @@ def log_of(done: Completed) -> str:
     return f"{done.stdout}\n{done.stderr}".strip()
 
 
+def failure(done: Completed) -> str | None:
+    if done.timed_out:
+        return "took too long"
+    return f"failed with status {done.returncode}" if done.returncode else None
+
+
 def fault(done: Completed, *, seen_to_fail: bool) -> str | None:
     """Why a run of a gate is no pass."""
     log = log_of(done)
-    if done.timed_out:
-        return "took too long"
-    if done.returncode:
-        return f"failed with status {done.returncode}"
+    if failed := failure(done):
+        return failed
     if _MISSING_PROGRAM.search(log):
         return "is hollow: a program is missing"
     if _NOTHING_MATCHED.search(log) and not _SOMETHING_RAN.search(log):

@@ -15,7 +15,7 @@ from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.confinement import run_confined, shell_command
 from volery.host.git import Repository
 from volery.host.processes import Completed
-from volery.plans.bar import log_of
+from volery.plans.bar import failure, log_of
 from volery.plans.contract import Terms
 from volery.records.errors import UsageError
 from volery.tools.protocol import ToolContext
@@ -42,6 +42,10 @@ def _package_indexes() -> dict[str, str]:
     return {name: value for name, value in chosen if "@" not in value}
 
 
+def in_bash(command: str) -> list[str]:
+    return shell_command(f"set -o pipefail\n{command}")
+
+
 def tail(done: Completed) -> str:
     return log_of(done)[-_SHOWN_CHARACTERS:]
 
@@ -62,25 +66,18 @@ class Site:
 
     async def run(self, command: str, *, is_setup: bool = False) -> Completed:
         context, env = self.context, variables(self.terms.env, self.folder, self.shell)
-        readable = (
-            *self.readable,
-            self.cache,
-            *(Path(p).expanduser() for p in self.shell.readable),
-        )
-        sandbox = Sandbox(
-            self.folder, context.hidden, readable, network="network" in self.terms.allow
-        )
-        if self.hides_checkout:
-            sandbox = replace(sandbox, hidden=(*sandbox.hidden, Path(self.terms.repo)))
-        else:
-            sandbox = replace(sandbox, readable=(*readable, Path(self.terms.repo)))
+        named = (Path(path).expanduser() for path in self.shell.readable)
+        readable, hidden = [*self.readable, self.cache, *named], [*context.hidden]
+        (hidden if self.hides_checkout else readable).append(Path(self.terms.repo))
+        network = "network" in self.terms.allow
+        sandbox = Sandbox(self.folder, tuple(hidden), tuple(readable), network=network)
         if is_setup:
             self.cache.mkdir(parents=True, exist_ok=True)
             sandbox = replace(sandbox, writable=(self.cache,), network=True)
             env = dict.fromkeys(_CACHE_VARIABLES, str(self.cache)) | _package_indexes() | env
         done = await run_confined(
             context.supervisor,
-            shell_command(f"set -o pipefail\n{command}"),
+            in_bash(command),
             sandbox,
             env=env,
             timeout=self.shell.timeout_seconds,
@@ -91,8 +88,8 @@ class Site:
 
     async def set_up(self) -> None:
         for command in self.terms.setup:
-            if (done := await self.run(command, is_setup=True)).returncode:
-                raise UsageError(f"The set-up `{command}` failed:\n{tail(done)}")
+            if failed := failure(done := await self.run(command, is_setup=True)):
+                raise UsageError(f"The set-up `{command}` {failed}:\n{tail(done)}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,12 +29,11 @@ def next_message(state: State, who: str) -> str:
 
 def lead_brief(state: State) -> str:
     contract, ready = state.contract, filter(state.may_merge, state.at(Stage.READY))
-    is_whole = len(state.landed) == len(state.tasks)
     matters = [
         *(letters.done(state, task) for task in ready),
         *(letters.stuck(state, task) for task in state.at(Stage.STUCK)),
-        *_asks(state, LEAD),
-        *[letters.all_landed(state)] * bool(is_whole and contract.publishing),
+        *(letters.ask(id, ask) for id, ask in state.asks.items() if ask.to == LEAD),
+        *[letters.all_landed(state)] * bool(state.is_whole and contract.publishing),
     ]
     answered = [e for e in state.escalations.values() if e.answer is not None]
     return _join(
@@ -61,18 +60,33 @@ def overview(state: State) -> str:
     )
 
 
+def status(state: State, task: str) -> str:
+    """Of the whole plan, unless it has that task."""
+    if not (progress := state.tasks.get(task)):
+        return overview(state)
+    about = description(state, task)
+    return _join(f"It is {progress.stage}.", about, progress.outline, progress.failure)
+
+
+def takeover_brief(state: State, task: str, prompt: str) -> str:
+    """For a lane's successor, in the middle of the turn that began with `prompt`."""
+    brief = lane_brief(state, task)
+    is_first_turn = prompt.startswith(brief.partition("\n")[0])
+    return _join(prompt, _outline(state, task)) if is_first_turn else _join(brief, prompt)
+
+
 def lane_brief(state: State, task: str) -> str:
     progress, contract = state.tasks[task], state.contract
     afresh = "Each of your turns starts on a fresh copy, without ignored files. Its set-up is"
     return _join(
         f"Your task is {description(state, task)}",
         contract.tasks[task].is_remote and _list(afresh, contract.terms_of(task).setup),
-        outline(state, task),
+        _outline(state, task),
         progress.failure and f"The last try was not accepted:\n{progress.failure}",
     )
 
 
-def outline(state: State, task: str) -> str:
+def _outline(state: State, task: str) -> str:
     text = state.tasks[task].outline
     return text and f"Your own plan so far. Read it first:\n{text}"
 
@@ -106,10 +120,6 @@ def review_brief(state: State, task: str, change: Change, diff: str, verdict: Ve
         is_cut and _list("The diff is cut short. Read the rest in", change.paths),
         f"The diff:\n{diff[:_DIFF_CHARACTERS]}",
     )
-
-
-def _asks(state: State, who: str) -> list[str]:
-    return [letters.ask(id, ask) for id, ask in state.asks.items() if ask.to == who]
 
 
 def _list(title: str, items: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from volery.plans.contract import Contract
 from volery.plans.crew import Crew
 from volery.plans.door import Door
 from volery.plans.journal import LEAD
+from volery.plans.kit import plan_tools
 from volery.plans.logbook import Logbook
 from volery.plans.posts import post_of
 from volery.plans.publishing import Publisher
@@ -32,7 +33,7 @@ class Conductor:
         self.door = Door(self.book, self._workshop)
         self._running: dict[Job, asyncio.Task[None]] = {}
         swarm.services.role_of = partial(post_of, self.book)
-        swarm.services.tools |= {tool.spec.name: tool for tool in self.door.tools()}
+        swarm.services.tools |= {tool.spec.name: tool for tool in plan_tools(self.book, self.door)}
 
     def bind(self, contract: Contract, bases: dict[str, str]) -> None:
         """For the operator alone: to begin, or to amend."""
@@ -73,8 +74,8 @@ class Conductor:
             self.bind(regranted, {})
         self._crew.dismiss_strays()
         if not self._crew.lanes_can_write() and self.state.at(Stage.WAITING, Stage.WORKING):
-            allow = ",".join(dict.fromkeys(("write", "shell", "merge", *regranted.own.allow)))
-            raise swarm.pause("No lane is allowed to change a file.", f"--allow {allow}")
+            remedy = regranted.flag_to_add("write", "shell", "merge")
+            raise swarm.pause("No lane is allowed to change a file.", remedy)
         if self.book.release_folder.exists():  # it has the branch checked out
             branch = await self._workshop.branch(contract.own.repo)
             await (await Publisher(self.book, branch).checkout()).discard()

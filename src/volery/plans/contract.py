@@ -10,8 +10,14 @@ from volery.records.swarms import PLAN_GRANTS
 from volery.swarm.admission import digest
 
 Words: TypeAlias = tuple[str, ...]
-PUBLISHING = ("push", "tag", "pr", "release")
+COMMANDED = ("pr", "release")
+"""The grants that run a command of the operator's."""
+PUBLISHING = ("push", "tag", *COMMANDED)
 GRANTS = ("write", "shell", "network", *PLAN_GRANTS)
+
+
+def in_order(grants: Collection[str]) -> Words:
+    return tuple(word for word in GRANTS if word in grants)
 
 
 class Measure(FrozenRecord, frozen=True):
@@ -96,10 +102,12 @@ class Contract(FrozenRecord, frozen=True, kw_only=True):
         terms = replace(self.terms_of(task), pool=(), allow=())
         return replace(self.tasks[task], terms=0), terms, self.gates_in(terms.repo)
 
+    def flag_to_add(self, *grants: str) -> str:
+        return f"--allow {','.join(in_order({*self.own.allow, *grants}))}"
+
     def regranted(self, pool: Words, granted: Collection[str]) -> "Contract":
         """After a resume with other flags. A child plan that was narrower stays so."""
-        usable = {*granted} - ({"pr", "release"} - self.commands.keys())
-        allow = tuple(word for word in GRANTS if word in usable)
+        allow = in_order({*granted} - ({*COMMANDED} - self.commands.keys()))
 
         def follow(held: Words, old: Words, new: Words) -> Words:
             return new if held == old else tuple(word for word in held if word in new)

@@ -6,12 +6,10 @@ from msgspec.structs import replace
 
 from volery.plans import briefs
 from volery.plans import journal as j
-from volery.plans.acts import name_of
 from volery.plans.branches import Change
-from volery.plans.contract import GRANTS, Contract
 from volery.plans.journal import LEAD
+from volery.plans.kit import READING, tools_of
 from volery.plans.logbook import GROUP, Logbook
-from volery.plans.rules import LANE_ACTS, LEAD_ACTS
 from volery.plans.state import Stage
 from volery.records import events
 from volery.records.children import Child, Session, Status, Task
@@ -19,7 +17,6 @@ from volery.swarm.admission import digest
 from volery.swarm.groups import Group
 from volery.tools.protocol import Effect
 
-READING = ("read", "glob", "grep")
 _REVIEWERS = 3
 _REVIEW = {
     "type": "object",
@@ -29,11 +26,6 @@ _REVIEW = {
     },
     "required": ["approved", "findings"],
 }
-
-
-def lead_tools(contract: Contract) -> list[str]:
-    withheld = {*GRANTS} - {*contract.own.allow}
-    return ["status", *(name for name in map(name_of, LEAD_ACTS) if name not in withheld)]
 
 
 class Crew:
@@ -99,10 +91,10 @@ class Crew:
 
     def dismiss_strays(self) -> None:
         turns = {member.turn for member in self._state.members.values()}
+        checking = self._state.at(Stage.CHECKING)
         for run_id, run in self._swarm.live.items():
             kind, who, _ = run.child.origin.split(":", 2)
-            is_reviewing = kind == "review" and who in self._state.at(Stage.CHECKING)
-            if run_id not in turns and not is_reviewing:
+            if run_id not in turns and not (kind == "review" and who in checking):
                 run.kill("It was superseded.")
 
     def lanes_can_write(self) -> bool:
@@ -118,21 +110,11 @@ class Crew:
             instructions=briefs.instructions("lead" if who == LEAD else "lane"),
             agent_id=agent_id,
             workspace=str(folder),
-            tools=self._tools(who),
+            tools=tools_of(self._book, who),
             label=who,
             phase="lead" if who == LEAD else "lanes",
             placement=None if who == LEAD else state.contract.tasks[who].placement,
         )
-
-    def _tools(self, who: str) -> tuple[str, ...]:
-        contract, tools = self._state.contract, self._swarm.services.tools
-        if who == LEAD:
-            return (*READING, *lead_tools(contract))
-        if self._state.tasks[who].stage is not Stage.WORKING:
-            return (*READING, "reply")
-        withheld = {*contract.own.allow, Effect.ORCHESTRATE} - {*contract.terms_of(who).allow}
-        own = (name for name, tool in tools.items() if tool.effect not in withheld)
-        return (*own, *map(name_of, LANE_ACTS))
 
     def _group(self, who: str) -> Group:
         """The lead has its own, so that it never queues behind the lanes."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from volery.plans import bar
 from volery.plans.acts import Plant
 from volery.plans.bench import Bench, tail
-from volery.plans.branches import Change
+from volery.plans.branches import RECENT_COMMITS, Change
 from volery.plans.contract import Measure, Words
 from volery.plans.journal import Proof, Verdict
 from volery.plans.state import State
@@ -95,13 +95,12 @@ async def _failing(bench: Bench, gates: Iterable[str]) -> list[str]:
 
 
 async def _guard(bench: Bench, gates: Words) -> None:
-    """In one sandbox, as there may be many."""
-    script = "\n".join(
-        f"log=$(eval {gate} 2>&1) || {{ printf '%s\\n$ %s\\n' \"$log\" {gate}; exit 1; }}"
-        for gate in map(shlex.quote, gates)
-    )
-    if gates and (done := await bench.site.run(script)).returncode:
-        raise Unmet(f"Your change breaks the gate of a task that has landed.\n{tail(done)}")
+    """Many to a sandbox, but not all, as the length of a command is limited."""
+    each = """log=$(eval "$gate" 2>&1) || { printf '%s\\n$ %s\\n' "$log" "$gate"; exit 1; }"""
+    for start in range(0, len(gates), RECENT_COMMITS):
+        batch = shlex.join(gates[start : start + RECENT_COMMITS])
+        if (done := await bench.site.run(f"for gate in {batch}; do {each}; done")).returncode:
+            raise Unmet(f"Your change breaks the gate of a task that has landed.\n{tail(done)}")
 
 
 async def _measure(bench: Bench, measure: Measure, where: str) -> float:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ from volery.records.errors import UsageError
 from volery.records.suggest import nearest
 
 MAX_BYTES = 2 << 20
+MAX_VALUE = 10_000
 PLAN_KEYS = ("pool", "allow", "setup", "env", "protect", "gate", "pr", "release", "placement")
 TASK_KEYS = ("gate", "after", "measure", "repo", "plan", "placement")
 _FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -33,6 +35,12 @@ class Value:
     def saying(self, text: str) -> "Value":
         return Value(text, self.path, self.line)
 
+    def bounded(self) -> "Value":
+        """A title or a command becomes one argument of a program."""
+        if len(self.text) > MAX_VALUE:
+            raise self.error(f"A heading or a value has at most {MAX_VALUE:,} characters.")
+        return self
+
 
 Fields: TypeAlias = defaultdict[str, list[Value]]
 
@@ -44,6 +52,10 @@ class Section:
     prose: list[str] = field(default_factory=list)
     fields: Fields = field(default_factory=lambda: defaultdict(list))
 
+    def add_prose(self, line: str) -> None:
+        if self.prose or line.strip():
+            self.prose.append(line)
+
 
 def read_markup(path: Path) -> tuple[Section, list[Section]]:
     """The plan itself, whose prose is all that belongs to no task, and its tasks."""
@@ -53,29 +65,34 @@ def read_markup(path: Path) -> tuple[Section, list[Section]]:
         # Blank lines stand in for what is cut, so that lines keep their numbers.
         matter = "\n" * text.count("\n", 0, found.start(1)) + found[1]
         for key, value in _front_matter(matter, path):
-            plan.fields[key].append(value)
+            plan.fields[key].append(value.bounded())
         text = "\n" * found[0].count("\n") + text[found.end() :]
     elif text.lstrip().startswith("---"):
         raise plan.id.error("The front matter is never closed with a line of ---.")
 
     tokens = MarkdownIt().disable(["inline", "lheading"]).parse(text)
-    spans = [(token.type, token.tag, range(*token.map)) for token in tokens if token.map]
-    verbatim = {n for kind, _, span in spans if kind in ("fence", "html_block") for n in span}
-    headings = {span[0]: tag for kind, tag, span in spans if kind == "heading_open"}
+    blocks = (t.map for t in tokens if t.map and t.type in ("fence", "html_block"))
+    verbatim = {number for block in blocks for number in range(*block)}
+    headings = {
+        token.map[0]: (token.tag, inline.content)
+        for token, inline in pairwise(tokens)
+        if token.type == "heading_open" and token.map and not token.level
+    }
     tasks, section = [], plan
     for number, line in enumerate(text.split("\n")):
-        here = Value(line.strip("# \t"), path, number + 1)
-        if headings.get(number) == "h1" and not plan.title:
+        tag, words = headings.get(number, ("", line))
+        here = Value(words, path, number + 1)
+        if tag == "h1" and not plan.title:
             plan.title = here.text
-        elif headings.get(number) == "h2" and (named := _TASK_HEADING.fullmatch(here.text)):
-            tasks.append(section := Section(here.saying(named[1]), named[2]))
-        elif headings.get(number) == "h2":
+        elif tag == "h2" and (named := _TASK_HEADING.fullmatch(here.text)):
+            tasks.append(section := Section(here.bounded().saying(named[1]), named[2]))
+        elif tag == "h2":
             if re.match(r"\W*([A-Za-z]*|[Tt]ask )\d", here.text):
                 raise here.error("A task's heading looks like this: ## T1: Its title")
             section = plan
-            plan.prose.append(line)
+            plan.add_prose(line)
         elif number in verbatim or not _take_field(section, here.saying(line)):
-            section.prose.append(line)
+            section.add_prose(line)
     return plan, tasks
 
 
@@ -99,7 +116,7 @@ def _take_field(section: Section, line: Value) -> bool:
     if not (found := _FIELD.fullmatch(line.text)):
         return False
     key, text = found[1].lower(), found[2].strip()
-    is_leading = not any(map(str.strip, section.prose))
+    is_leading = not section.prose
     if not is_leading and key != found[1]:
         return False
     if not section.id.text and key in (*TASK_KEYS, *PLAN_KEYS):
@@ -114,7 +131,7 @@ def _take_field(section: Section, line: Value) -> bool:
         return False
     if not text:
         raise line.error(f'"{key}" needs a value on the same line.')
-    section.fields[key].append(line.saying(re.sub(r"^`([^`]+)`$", r"\1", text)))
+    section.fields[key].append(line.saying(re.sub(r"^`([^`]+)`$", r"\1", text)).bounded())
     return True
 
 

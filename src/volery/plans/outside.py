@@ -8,8 +8,8 @@ from contextlib import suppress
 from volery.plans import acts, briefs, rules
 from volery.plans import journal as j
 from volery.plans.conductor import Conductor
-from volery.plans.crew import lead_tools
 from volery.plans.journal import LEAD
+from volery.plans.kit import lead_tools
 from volery.plans.rules import Caller
 from volery.records.base import to_json
 

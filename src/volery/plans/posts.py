@@ -73,8 +73,7 @@ class _Lead(_Member):
         state, heading = self._state, super().heading()
         heading.lanes = [
             {"task": task, "stage": state.tasks[task].stage, "account": member.account}
-            for task, member in state.members.items()
-            if task != LEAD and not state.tasks[task].is_cleared
+            for task, member in state.lanes.items()
         ]
         return heading
 
@@ -94,11 +93,7 @@ class _Lane(_Member):
         return Wish(among=self._pool, exclude=[self._state.lead_account or ""])
 
     def brief(self) -> str:
-        brief, prompt = briefs.lane_brief(self._state, self._who), self.run.task.prompt
-        is_first_turn = prompt.startswith(brief.partition("\n")[0])
-        if not is_first_turn:
-            return f"{brief}\n\n{prompt}"
-        return "\n\n".join(filter(None, (prompt, briefs.outline(self._state, self._who))))
+        return briefs.takeover_brief(self._state, self._who, self.run.task.prompt)
 
 
 class _Reviewer(_Post):

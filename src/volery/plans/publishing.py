@@ -4,11 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from volery.host.confinement import shell_command
 from volery.host.git import git_program
 from volery.host.worktrees import Worktree
-from volery.plans import acts
-from volery.plans.bench import tail
+from volery.plans import acts, bar
+from volery.plans.bench import in_bash, tail
 from volery.plans.branches import Branch
 from volery.plans.logbook import Logbook
 from volery.records.errors import UsageError
@@ -66,7 +65,7 @@ class Publisher:
     def _tags(self) -> list[str]:
         state = self._book.state
         tags = (done.act for done in state.published if isinstance(done.act, acts.Tag))
-        return [tag.name for tag in tags if (tag.repo or state.contract.own.repo) == self._repo]
+        return [tag.name for tag in tags if state.repo_for(tag) == self._repo]
 
     async def _run_command(self, act: acts.Publish) -> str:
         command = self._book.state.contract.commands[acts.name_of(act)]
@@ -74,7 +73,7 @@ class Publisher:
         told = {"BRANCH": self._branch.name, "COMMIT": self._tip, "NAME": act.name}
         try:
             env = {f"VOLERY_{name}": value for name, value in told.items()}
-            return await self._run(shell_command(command), worktree.folder, env)
+            return await self._run(in_bash(command), worktree.folder, env)
         finally:
             await worktree.discard()
 
@@ -91,6 +90,6 @@ class Publisher:
             env=env | more | {"GIT_TERMINAL_PROMPT": "0"},
             timeout=services.settings.tools.shell.timeout_seconds,
         )
-        if done.returncode:
-            raise UsageError(f"It failed with status {done.returncode}:\n{tail(done)}")
+        if failure := bar.failure(done):
+            raise UsageError(f"It {failure}:\n{tail(done)}")
         return self._book.redacted(done.stdout.strip()[-acts.MAX_MESSAGE :])

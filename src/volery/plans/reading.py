@@ -8,13 +8,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from volery.config.schema import Settings
-from volery.plans.contract import GRANTS, Contract, Measure, PlanTask, Terms
+from volery.plans.contract import COMMANDED, GRANTS, Contract, Measure, PlanTask, Terms, in_order
 from volery.plans.markup import Section, Value, read_markup
+from volery.records.base import to_json
 from volery.records.errors import UsageError
 from volery.records.suggest import nearest
 from volery.records.swarms import Grant
 
 MAX_TASKS = 1_000
+MAX_NAME = 120
+"""It becomes part of a file's name, which has at most 255 bytes."""
+_MAX_CHILD_BYTES = 8 << 20
 _MEASURE = re.compile(r"`?(.+?)`? *(<=|>=|≤|≥) *(\d+(?:\.\d+)?) *(%?)")
 
 
@@ -31,16 +35,15 @@ def read_plan(
     pool = pool or before.pool or ()
     written = _chosen(plan, "allow", GRANTS, "A plan cannot allow") or before.allow or ()
     allowed = {*re.findall(r"[^,\s]+", ",".join((*written, *(flags.allow or ()))).lower())}
-    commands = {act: one.text for act in ("pr", "release") if (one := _single(plan, act))}
-    for act in sorted({"pr", "release"} & allowed - commands.keys()):
+    commands = {act: one.text for act in COMMANDED if (one := _single(plan, act))}
+    for act in sorted({*COMMANDED} & allowed - commands.keys()):
         where = next(iter(plan.fields["allow"]), plan.id)
         raise where.error(f'"{act}" is allowed, so the front matter needs `{act}: COMMAND`.')
     repo = repository_of(Path(flags.workspace or ".").expanduser())
     if repo is None:
         raise UsageError("A plan runs in a git repository. Go to one, or name it with --workspace.")
-    allow = tuple(word for word in GRANTS if word in allowed)
     reader = _Reader(settings)
-    reader.add(plan, sections, Terms(repo=str(repo), pool=pool, allow=allow), "", ())
+    reader.add(plan, sections, Terms(repo=str(repo), pool=pool, allow=in_order(allowed)), "", ())
     title = plan.title or path.stem
     return Contract(title=title, terms=tuple(reader.terms), tasks=reader.tasks, commands=commands)
 
@@ -57,6 +60,7 @@ class _Reader:
         self.terms: list[Terms] = []
         self.tasks: dict[str, PlanTask] = {}
         self._open: list[Path] = []
+        self._size = 0
 
     def add(
         self,
@@ -71,8 +75,10 @@ class _Reader:
         terms = _terms(plan, outer)
         self._place(terms)
         needs, added = _dependencies(plan, sections), dict[str, list[str]]()
-        for section in _in_order(sections, needs):
+        for section in _by_need(sections, needs):
             name, fields = prefix + section.id.text, section.fields
+            if len(name) > MAX_NAME:
+                raise section.id.error(f"The name {name} has over {MAX_NAME} characters.")
             own = _in_repository(section, terms)
             earlier = (*after, *(id for need in needs[section.id.text] for id in added[need]))
             if child := _single(section, "plan"):
@@ -104,10 +110,15 @@ class _Reader:
             raise named.error(f"There is no plan {path}.")
         if path.resolve() in self._open:
             raise named.error(f"{named.text} is a child plan of itself.")
+        self._size += path.stat().st_size + len(to_json(outer))
+        if self._size > _MAX_CHILD_BYTES:
+            raise named.error(
+                f"The child plans, with what each inherits, are over {_MAX_CHILD_BYTES >> 20} MiB."
+            )
         plan, sections = read_markup(path)
         for misplaced in (*section.fields["gate"], *section.fields["measure"]):
             raise misplaced.error(f"The gates and measures of a child plan belong in {named.text}.")
-        for command in (*plan.fields["pr"], *plan.fields["release"]):
+        for command in (command for act in COMMANDED for command in plan.fields[act]):
             raise command.error("Only the outermost plan names this command.")
         pool = _chosen(plan, "pool", outer.pool, "The outer plan's pool has no account")
         allow = _chosen(plan, "allow", outer.allow, "The outer plan does not allow")
@@ -153,7 +164,8 @@ def _dependencies(plan: Section, sections: list[Section]) -> dict[str, dict[str,
         raise plan.id.error("It has no task. A task starts with a heading: ## T1: Its title")
     ids: dict[str, str] = {}
     for id in (section.id for section in sections):
-        if id.text.lower() in (*ids, "lead"):
+        # git has the ending .lock for itself.
+        if id.text.lower() in ids or id.text.lower() == "lead" or id.text == "lock":
             raise id.error(f'The name "{id.text}" is taken.')
         ids[id.text.lower()] = id.text
     needs: dict[str, dict[str, Value]] = {}
@@ -168,7 +180,7 @@ def _dependencies(plan: Section, sections: list[Section]) -> dict[str, dict[str,
     return needs
 
 
-def _in_order(sections: list[Section], needs: dict[str, dict[str, Value]]) -> list[Section]:
+def _by_need(sections: list[Section], needs: dict[str, dict[str, Value]]) -> list[Section]:
     by_id, sorter = {section.id.text: section for section in sections}, TopologicalSorter[str]()
     for id in needs:
         sorter.add(id)  # first, so that the file's order breaks ties

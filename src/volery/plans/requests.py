@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 import msgspec
 
+from volery.plans import briefs
 from volery.plans.acts import AnyAct
 from volery.plans.conductor import Conductor
 from volery.plans.outside import OutsideLead
@@ -65,7 +66,7 @@ async def serve_request(plan: Conductor, sent: Json) -> Json:
             case Wait(session, seconds):
                 value = await outside.wait(session, seconds)
             case Describe(task):
-                value = plan.door.status(task)
+                value = briefs.status(plan.state, task)
             case Leave(session):
                 outside.leave(session)
     except (UsageError, ToolError, msgspec.ValidationError) as error:

@@ -1,6 +1,6 @@
 """Who may do what, and when. These decisions touch no state."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, get_args
 
 from volery.plans import acts
 from volery.plans.acts import name_of
@@ -16,16 +16,7 @@ MAX_MESSAGES = 100
 _Acts: TypeAlias = tuple[type[acts.Act], ...]
 _SHARED = (acts.Ask, acts.Reply, acts.Notify, acts.Decide, acts.Escalate)
 LANE_ACTS: _Acts = (*_SHARED, acts.Outline, acts.Plant)
-LEAD_ACTS: _Acts = (
-    acts.Merge,
-    acts.Rework,
-    *_SHARED,
-    acts.Successor,
-    acts.Push,
-    acts.Tag,
-    acts.Pr,
-    acts.Release,
-)
+LEAD_ACTS: _Acts = (acts.Merge, acts.Rework, *_SHARED, acts.Successor, *get_args(acts.Publication))
 
 
 class Caller(NamedTuple):
@@ -108,8 +99,7 @@ def _check_message(state: State, who: str, act: acts.Ask | acts.Notify) -> None:
 
 
 def _check_publishing(state: State, act: acts.Publish) -> None:
-    repo = act.repo or state.contract.own.repo
-    if repo not in state.tips:
+    if (repo := state.repo_for(act)) not in state.tips:
         raise _refusal(f"The repositories are: {', '.join(state.tips)}.")
     if not all(name_of(act) in terms.allow for terms in state.contract.terms if terms.repo == repo):
         raise _refusal(f"The operator did not allow {name_of(act)}. If it is needed, escalate C1.")
@@ -119,7 +109,7 @@ def _check_publishing(state: State, act: acts.Publish) -> None:
         raise _refusal("A merge has yet to land. You will be told when every task has.")
     if not any(state.repo_of(task) == repo for task in state.landed):
         raise _refusal("Nothing has landed yet.")
-    if isinstance(act, acts.Release) and len(state.landed) < len(state.tasks):
+    if isinstance(act, acts.Release) and not state.is_whole:
         raise _refusal("A release waits until every task has landed.")
 
 

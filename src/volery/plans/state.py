@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
-from volery.plans.acts import Escalate, Plant
+from volery.plans.acts import Escalate, Plant, Publish
 from volery.plans.contract import Contract
 from volery.plans.journal import LEAD, Published, Verdict
 
@@ -126,6 +126,16 @@ class State:
         return self.members.get(LEAD)
 
     @property
+    def lanes(self) -> dict[str, Member]:
+        """Those that still have a worktree."""
+        members = self.members.items()
+        return {who: one for who, one in members if who != LEAD and not self.tasks[who].is_cleared}
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.landed) == len(self.tasks)
+
+    @property
     def open_escalations(self) -> list[Escalation]:
         return [escalation for escalation in self.escalations.values() if escalation.is_open]
 
@@ -134,6 +144,9 @@ class State:
 
     def repo_of(self, task: str) -> str:
         return self.contract.terms_of(task).repo
+
+    def repo_for(self, act: Publish) -> str:
+        return act.repo or self.contract.own.repo
 
     def is_across(self, one: str, other: str) -> bool:
         """They are lanes in two repositories."""
@@ -166,7 +179,7 @@ class State:
     def succession(self) -> list[str]:
         """The accounts on which the next lead may start, the deputy's first."""
         lanes = sorted(
-            (who for who in self.members if who != LEAD and not self.tasks[who].is_cleared),
+            self.lanes,
             key=lambda task: (
                 self.contract.tasks[task].is_remote,
                 self.repo_of(task) != self.contract.own.repo,

@@ -178,7 +178,7 @@ def _merged(state: State, task: str, commit: str) -> None:
     state.queue.remove(task)
     state.landed.append(task)
     _close_asks(state, task)
-    if len(state.landed) == len(state.tasks) and state.contract.publishing:
+    if state.is_whole and state.contract.publishing:
         _post(state, LEAD, Sort.WORK, letters.all_landed(state))
 
 

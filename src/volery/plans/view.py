@@ -14,11 +14,7 @@ from volery.records.swarms import SwarmKind, SwarmStatus
 from volery.store.reading import SwarmReader
 
 
-class Shown(Record, omit_defaults=False):
-    pass
-
-
-class TaskView(Shown):
+class TaskView(Record):
     id: str
     title: str
     repo: str
@@ -32,7 +28,7 @@ class TaskView(Shown):
     failure: str | None
 
 
-class LaneView(Shown):
+class LaneView(Record):
     task: str
     account: str | None
     session_key: str
@@ -40,7 +36,7 @@ class LaneView(Shown):
     """Of the turn that is under way."""
 
 
-class LeadRecord(Shown):
+class LeadRecord(Record):
     session_key: str | None
     """None between two leads, and at the end."""
     account: str | None
@@ -50,7 +46,7 @@ class LeadRecord(Shown):
     lanes: list[LaneView]
 
 
-class HandoffView(Shown):
+class HandoffView(Record):
     who: str
     epoch: int
     reason: str
@@ -59,7 +55,7 @@ class HandoffView(Shown):
     """None for a takeover, where the new lead rebuilt the state from the plan."""
 
 
-class EscalationView(Shown, rename={"kind": "class"}):
+class EscalationView(Record, rename={"kind": "class"}):
     id: str
     kind: str
     meaning: str
@@ -70,13 +66,13 @@ class EscalationView(Shown, rename={"kind": "class"}):
     answer: str | None
 
 
-class JournalRow(Shown):
+class JournalRow(Record):
     at: float
     type: Kind
     text: str
 
 
-class PlanView(Shown):
+class PlanView(Record):
     id: str
     title: str
     status: SwarmStatus
@@ -141,8 +137,7 @@ def _lead(state: State) -> LeadRecord:
         succession=[] if state.is_finished else state.succession(),
         lanes=[
             LaneView(task, lane.account, lane.session, lane.turn)
-            for task, lane in state.members.items()
-            if task != LEAD and not state.tasks[task].is_cleared
+            for task, lane in state.lanes.items()
         ],
     )
 

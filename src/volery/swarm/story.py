@@ -17,7 +17,7 @@ _CAUSES = {
 }
 
 
-class Parting(Record, omit_defaults=False):
+class Parting(Record):
     reason: Reason
     summary: str
     packet: str
@@ -27,7 +27,7 @@ class Parting(Record, omit_defaults=False):
     accepted_by: str | None
 
 
-class Chapter(Record, omit_defaults=False):
+class Chapter(Record):
     number: int
     model: str
     account: str

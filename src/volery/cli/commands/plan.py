@@ -18,6 +18,7 @@ from volery.records.errors import UsageError
 from volery.records.swarms import Grant, SwarmKind, SwarmStatus
 
 plan_file = click.argument("path", metavar="PLAN.md", type=Path)
+# An ID may be written REPO/ID.
 plan_id = click.argument("plan", metavar="ID", type=lambda name: name.rpartition("/")[2])
 
 
@@ -42,7 +43,7 @@ async def new(gateway: Gateway, goal: str, out: Path, swarm_id: str | None, gran
     await drive(gateway.create(header), partial(plans.begin_draft, goal))
     summary = gateway.archive.summary(header.id)
     if summary.status is not SwarmStatus.DONE:
-        return conclude(gateway.archive, header.id, as_json=False)
+        return conclude(gateway.archive, summary, as_json=False)
     say(describe(gateway.archive, summary))
     text = re.sub(r"\A`{3,}\w*\n(.*)\n`{3,}\Z", r"\1", summary.value.strip(), flags=re.DOTALL)
     out.write_text(text + "\n", encoding="utf-8")
@@ -87,15 +88,12 @@ async def run(
     as_json: bool,
 ) -> int:
     """Run a plan. Its work lands on the branch volery/ID."""
-    contract = plans.load_contract(gateway, path, grant)
-    header = plans.header_for(swarm_id, str(path), contract, grant)
-    bases = await plans.bases_of(gateway, header.id, contract.repos, is_new=True)
-    begin = partial(plans.begin, contract, bases, outside_lead=outside_lead)
-    say(grants(contract))
+    start = await plans.prepare(gateway, swarm_id, path, grant, outside_lead=outside_lead)
+    say(grants(start.contract))
     if detached:
-        return await detach(gateway, header, begin, as_json)
-    await drive(gateway.create(header), begin)
-    return conclude(gateway.archive, header.id, as_json)
+        return await detach(gateway, start.header, start.begin, as_json)
+    summary = await drive(gateway.create(start.header), start.begin)
+    return conclude(gateway.archive, summary, as_json)
 
 
 @command.command()
@@ -106,17 +104,10 @@ async def run(
 @with_gateway
 async def amend(gateway: Gateway, plan: str, path: Path, grant: Grant, as_json: bool) -> int:
     """Put a new contract in the place of a paused plan's, and go on."""
-    view = plans.unfinished(gateway.archive, plan)
-    with gateway.archive.open(plan) as reader:
-        before = reader.header().grant
-    grant.workspace, grant.config = before.workspace, grant.config or before.config
-    contract = plans.load_contract(gateway, path, grant, before)
-    new_repos = {*contract.repos} - {view.repo, *(task.repo for task in view.tasks)}
-    bases = await plans.bases_of(gateway, plan, new_repos)
-    flags = plans.header_for(plan, str(path), contract, grant).grant
-    say(grants(contract))
-    await drive(gateway.reopen(plan, flags), partial(plans.begin, contract, bases))
-    return conclude(gateway.archive, plan, as_json)
+    start = await plans.prepare_amendment(gateway, plan, path, grant)
+    say(grants(start.contract))
+    summary = await drive(gateway.reopen(plan, start.header.grant), start.begin)
+    return conclude(gateway.archive, summary, as_json)
 
 
 @command.command()
@@ -157,8 +148,7 @@ async def answer(
     elif no_resume:
         say(f"The answer is stored. Go on with: volery resume {plan}")
     else:
-        await drive(gateway.reopen(plan))
-        return conclude(gateway.archive, plan, as_json)
+        return conclude(gateway.archive, await drive(gateway.reopen(plan)), as_json)
     return 0
 
 
@@ -190,13 +180,13 @@ async def report(gateway: Gateway, plan: str, as_json: bool) -> None:
 @with_gateway
 async def drill(gateway: Gateway, swarm_id: str | None, grant: Grant, as_json: bool) -> int:
     """Prove handoff, handover and fencing on your own pool, in a scratch repository."""
-    header, begin = await plans.prepare_drill(gateway, swarm_id, grant)
-    await drive(gateway.create(header), begin)
-    summary, shown = gateway.archive.summary(header.id), plans.assess_drill(gateway, header.id)
+    start = await plans.prepare_drill(gateway, swarm_id, grant)
+    summary = await drive(gateway.create(start.header), start.begin)
+    shown = plans.assess_drill(gateway, summary.id)
     say(describe(gateway.archive, summary))
-    evidence = evidence_of(gateway.home.swarm(header.id))
+    evidence = evidence_of(gateway.home.swarm(summary.id))
     if as_json:
-        print_json({"id": header.id, "shown": shown, "evidence": str(evidence)})
+        print_json({"id": summary.id, "shown": shown, "evidence": str(evidence)})
     else:
         print_table([["ok" if is_so else "FAILED", claim] for claim, is_so in shown.items()])
         say(f"The evidence is in {evidence}")
