@@ -21,10 +21,13 @@ from volery.records.scripts import Answer, Call, OpenCall, Script
 from volery.scripts.engines.protocol import Engine, Returned, Step, Threw
 from volery.scripts.inbox import Inbox
 from volery.scripts.operations import SPAWNING, Operations, Rejection
+from volery.swarm.groups import Group
 from volery.swarm.swarm import Swarm
 
 _SHORTEST_DELAY = 0.05
 """Seconds that a call or note may wait for a checkpoint while every slot is busy."""
+_GATHERING = 0.02
+"""Seconds that answers gather for one delivery, while a full round of calls still waits."""
 _DELAY_PER_SNAPSHOT_SECOND = 10
 _LONGEST_NOTE = 10_000
 _HIGHEST_ID = 2**53
@@ -40,10 +43,11 @@ class _Note(Record):
 
 class Bridge:
     def __init__(
-        self, swarm: Swarm, script: Script, engine: Engine, operations: Operations, width: int
+        self, swarm: Swarm, script: Script, engine: Engine, operations: Operations, group: Group
     ) -> None:
         self._swarm, self._script, self._engine = swarm, script, engine
-        self._operations, self._width = operations, width
+        self._operations, self._group = operations, group
+        self._width = group.limits.max_concurrent
         self._inbox = Inbox()
         self._stirred = asyncio.Event()
         self._performing: dict[int, asyncio.Task[None]] = {}
@@ -112,6 +116,8 @@ class Bridge:
                 await self._checkpoint()
                 await asyncio.sleep(0)  # calls that can be answered at once, now are
             elif inbox.ready:
+                if self._group.waiting >= self._width and len(inbox.ready) < self._width:
+                    await asyncio.sleep(_GATHERING)
                 return inbox.batch()
             elif inbox.holds_before(awaited := self._operations.awaited_rank):
                 inbox.skip_gap(awaited)

@@ -124,7 +124,7 @@ class Scripts:
         )
         engine = engine_for(program, swarm.agent_of(owner.traits).code, self._home)
         operations = Operations(swarm, script, owner, intake)
-        return Bridge(swarm, script, engine, operations, intake.group.limits.max_concurrent)
+        return Bridge(swarm, script, engine, operations, intake.group)
 
     def _failed_before(self, script: Script) -> Reuse | None:
         """A model that mends its script does not pay again for what the broken one got done."""

@@ -1,6 +1,5 @@
 """A child's attempts, one after another: when each must stop, and what becomes of it then."""
 
-import copy
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +18,6 @@ from volery.swarm.intents import HANDOFF_TOOL
 from volery.swarm.port import AttemptPort
 from volery.swarm.tenancy import Tenancy
 from volery.swarm.toolbox import Toolbox
-from volery.tools.protocol import Effect
 
 if TYPE_CHECKING:
     from volery.swarm.runs import Run
@@ -48,23 +46,28 @@ class Attempts:
         self._box = box = run.swarm.toolbox(run.session, run.task)
         self._accounts = run.swarm.accounts_for(run.task)
         # A parent would hold a sole lease against the very children that it waits for.
-        writes = run.swarm.is_leaf(run.session) and _writes(box)
+        writes = run.swarm.is_leaf(run.session) and box.writes
         self.tenancy = Tenancy(run, self._accounts, writes=writes)
         self._pool = run.swarm.services.runners.pool
         self._history: list[Step] = []
 
     async def begin(self) -> None:
         """Lease an account: the one that the child or its session was on, if there is one."""
+        child = self._child
+        self.current, self.steps = Attempt(1, child.model, time.time()), []
+        is_fresh = child.is_sole_turn and not child.attempts
+        self._seat(await self.tenancy.take(None if is_fresh else await self._recall()))
+
+    async def _recall(self) -> str | None:
+        """Take up what the child and its session did before. Returns their last account."""
         child, read = self._child, self._swarm.store.read
-        if child.attempts or not child.is_sole_turn:
-            await self.run.stored.wait()
+        await self.run.stored.wait()
         session = () if child.is_sole_turn else read.turns(child.session_key)
         turns = [turn for turn in session if turn.number != child.number and turn.attempts]
         if child.attempts:
             self.current = read.attempts(child.number)[-1]
             self.steps = read.steps(child.number, child.attempts)
         else:
-            self.current, self.steps = Attempt(1, child.model, time.time()), []
             child.refusals = turns[-1].refusals if turns else ()
         # A refusal with no end would bar the vendor for good, once its account is out of the pool.
         child.refusals = tuple(
@@ -74,8 +77,7 @@ class Attempts:
         )
         if turns and self.current.number == 1:
             self._history = history_of(read, turns)
-        name = child.account or (turns[-1].account if turns else None)
-        self._seat(await self.tenancy.take(name))
+        return child.account or (turns[-1].account if turns else None)
 
     async def take_turn(self) -> Outcome:
         while True:
@@ -128,7 +130,7 @@ class Attempts:
     async def _run_harness(self) -> Outcome | None:
         """None where the attempt stopped short of an outcome."""
         await self.run.stored.wait()
-        box = _with_handoff(self._box) if self.current.handoff else self._box
+        box = self._box.plus(HANDOFF_TOOL) if self.current.handoff else self._box
         spec = self._spec(box)
         harness = self._swarm.services.runners.harness(spec.model, spec.placement, spec.account)
         try:
@@ -194,7 +196,7 @@ class Attempts:
 
     def _spec(self, box: Toolbox) -> AttemptSpec:
         child, task, attempt = self._child, self.run.task, self.current
-        agent = self._swarm.agent_of(task)
+        agent, role = self._swarm.agent_of(task), self.run.role
         instructions = "\n\n".join(filter(None, (agent.instructions, task.instructions)))
         return AttemptSpec(
             run_id=child.run_id,
@@ -205,12 +207,12 @@ class Attempts:
             prompt=attempt.prompt or task.prompt,
             history=self._history,
             schema=None if attempt.handoff else task.schema,
-            answers_in_words=self.run.role.answers_in_words,
+            answers_in_words=role.answers_in_words,
             tools=box.specs,
             allowed=box.allowed,
-            effects={name: tool.effect for name, tool in box.tools.items()},
-            network=self._swarm.services.context.network and self.run.role.may_use_network,
-            env=self.run.role.env,
+            effects=box.effects,
+            network=self._swarm.services.context.network and role.may_use_network,
+            env=role.env,
             workspace=str(self.workspace),
             thinking=task.thinking or agent.thinking,
             fast_mode=agent.fast_mode if task.fast_mode is None else task.fast_mode,
@@ -219,14 +221,3 @@ class Attempts:
             placement=task.placement,
             account=self.account.declared,
         )
-
-
-def _writes(box: Toolbox) -> bool:
-    return any(box.tools[name].effect in (Effect.WRITE, Effect.SHELL) for name in box.allowed)
-
-
-def _with_handoff(box: Toolbox) -> Toolbox:
-    box, name = copy.copy(box), HANDOFF_TOOL.spec.name
-    box.tools = box.tools | {name: HANDOFF_TOOL}
-    box.allowed, box.specs = box.allowed | {name}, tuple(t.spec for t in box.tools.values())
-    return box

@@ -19,7 +19,7 @@ from volery.records.swarms import Halt, Header, SwarmStatus
 from volery.store.writing import Store
 from volery.swarm import admission
 from volery.swarm.admission import Order
-from volery.swarm.budget import check_price, overspent
+from volery.swarm.budget import overspent
 from volery.swarm.groups import Group
 from volery.swarm.reports import completion
 from volery.swarm.reuse import Reuse
@@ -100,9 +100,6 @@ class Swarm:
         is_unnamed = not (task.model or self.agent_of(task).model or runners.pool.accounts)
         try:
             accounts = runners.accounts_for(task)
-            for account in accounts:
-                harness = runners.harness(account.model, task.placement, account.declared)
-                check_price(account.model, harness, self.services.roster.main.swarm)
         except UsageError as error:
             if is_unnamed and task.placement is None:
                 raise self.pause(str(error), "--model PROVIDER/ID") from None

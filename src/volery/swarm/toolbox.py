@@ -1,6 +1,8 @@
 """The tools that one session is offered, and which of them it may run."""
 
+import copy
 from collections.abc import Mapping
+from typing import Self
 
 from volery.config.agents import Agent
 from volery.tools.policy import permission
@@ -22,9 +24,21 @@ class Toolbox:
             if (not tool.given if narrowed is None else name in narrowed)
             and _is_switched_on(tool, agent, is_leaf)
         }
-        self.tools = {name: tools[name] for name, rule in permissions.items() if rule != "deny"}
-        self.allowed = frozenset(name for name, rule in permissions.items() if rule == "allow")
-        self.specs = tuple(tool.spec for tool in self.tools.values())
+        self._hold(
+            {name: tools[name] for name, rule in permissions.items() if rule != "deny"},
+            frozenset(name for name, rule in permissions.items() if rule == "allow"),
+        )
+
+    def plus(self, tool: Tool) -> Self:
+        box, name = copy.copy(self), tool.spec.name
+        box._hold(self.tools | {name: tool}, self.allowed | {name})
+        return box
+
+    def _hold(self, tools: dict[str, Tool], allowed: frozenset[str]) -> None:
+        self.tools, self.allowed = tools, allowed
+        self.specs = tuple(tool.spec for tool in tools.values())
+        self.effects = {name: tool.effect for name, tool in tools.items()}
+        self.writes = any(tools[name].effect in (Effect.WRITE, Effect.SHELL) for name in allowed)
 
 
 def _is_switched_on(tool: Tool, agent: Agent, is_leaf: bool) -> bool:
