@@ -2,11 +2,12 @@ import asyncio
 import os
 import signal
 import sys
-from asyncio.subprocess import PIPE
+from asyncio.subprocess import DEVNULL, PIPE
 
 import pytest
 import uvloop
 
+from tests.support.programs import require
 from volery.host.processes import Supervisor
 
 OWNER = """
@@ -102,15 +103,39 @@ def test_the_group_ends_with_the_block(run, supervisor, how):
     run(scenario())
 
 
-def test_streams_and_signals_reach_the_command(run, supervisor):
+def test_streams_reach_the_command_and_its_signal_comes_back(run, supervisor):
     async def scenario():
         async with supervisor.spawn(["cat"], stdin=PIPE) as process:
-            assert await process.communicate(b"x" * 500_000) == (b"x" * 500_000, b"")
+            process.stdin.write(b"x" * 500_000)
+            process.stdin.close()
+            assert await process.communicate() == (b"x" * 500_000, b"")
         async with supervisor.spawn(["sleep", "100"]) as process:
-            process.terminate()
+            process.kill()
             assert await process.wait() == -signal.SIGTERM
 
     run(scenario())
+
+
+async def test_the_whole_group_gets_its_grace(supervisor, tmp_path):
+    inner = "trap 'sleep 0.3; touch tidied; exit' TERM; echo ready; while :; do sleep 0.01; done"
+    argv = ["sh", "-c", f'sh -c "{inner}" & wait']
+    async with supervisor.spawn(argv, cwd=tmp_path, stderr=DEVNULL, grace=60) as process:
+        await process.stdout.readline()
+    assert (tmp_path / "tidied").exists()
+
+
+async def test_a_killed_server_takes_its_commands_along_and_is_replaced(supervisor):
+    script = "ps -o ppid= -p $PPID; sleep 100"
+    require("ps")
+    async with supervisor.spawn(["sh", "-c", script]) as process:
+        os.kill(int(await process.stdout.readline()), signal.SIGKILL)
+        assert await process.wait() == -signal.SIGTERM
+    assert (await supervisor.run(["echo", "again"])).stdout == "again\n"
+
+
+async def test_commands_at_once_keep_their_own_streams(supervisor):
+    done = await asyncio.gather(*(supervisor.run(["cat"], input=f"{n}") for n in range(50)))
+    assert [one.stdout for one in done] == [f"{n}" for n in range(50)]
 
 
 @pytest.mark.parametrize("fork", ["fork", "alone"])

@@ -54,8 +54,9 @@ async def run_confined(
             scratch = Path(stack.enter_context(folder)).resolve()
         clean, env = _environment(scratch, sandbox.network), env or {}
         path = env.get("PATH", clean.get("PATH", ""))
-        rules = await asyncio.to_thread(access_rules, sandbox, path)
-        wrapper = await asyncio.to_thread(_wrapper, rules, scratch, sandbox.network)
+        wrapper = await asyncio.to_thread(
+            lambda: _wrapper(access_rules(sandbox, path), scratch, sandbox.network)
+        )
         # A variable such as LD_PRELOAD would act on the wrapper too, so each is set only inside.
         wrapped = {f"VOLERY_{n}": f"{name}={env[name]}" for n, name in enumerate(env)}
         unwrap = "".join(f'export "${name}"; unset {name}; ' for name in wrapped)

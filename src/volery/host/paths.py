@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
+import msgspec
 
 from volery.records.errors import UsageError
 
@@ -13,8 +12,7 @@ from volery.records.errors import UsageError
 _SWARM_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
-@dataclass(frozen=True, slots=True)
-class SwarmFolder:
+class SwarmFolder(msgspec.Struct, frozen=True):
     path: Path
 
     @property
@@ -43,13 +41,15 @@ class SwarmFolder:
         return self.path / "work"
 
 
-@dataclass(frozen=True, slots=True)
-class Home:
+class Home(msgspec.Struct, frozen=True):
     path: Path
 
     @classmethod
     def find(cls, environ: Mapping[str, str]) -> "Home":
-        chosen = environ.get("VOLERY_HOME") or platformdirs.user_state_dir("volery")
+        if not (chosen := environ.get("VOLERY_HOME")):
+            import platformdirs
+
+            chosen = platformdirs.user_state_dir("volery")
         return cls(Path(chosen).expanduser().resolve())
 
     @property

@@ -4,18 +4,29 @@ import asyncio
 import fcntl
 import marshal
 import os
+import signal
 import socket
-import sys
 import tempfile
-from asyncio.subprocess import DEVNULL, PIPE, Process, SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AsyncExitStack,
+    ExitStack,
+    aclosing,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass
+from errno import ECHILD
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
-SUPERVISE = Path(__file__).with_name("supervise.py")
+from volery.host.forking import fork_supervisor
+
 MAX_OUTPUT_BYTES = 8 << 20
 MAX_LINE_BYTES = 64 << 20
+GRACE_SECONDS = 0.2
+"""Between SIGTERM and SIGKILL. It is spent only on what is slow to go."""
 HARMLESS_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
 
 
@@ -42,6 +53,56 @@ class Completed:
     """A stream passed its limit, so its middle is left out."""
 
 
+class Process:
+    """A command that runs. It has those of its streams that were asked for as PIPE."""
+
+    def __init__(self, lifeline: socket.socket) -> None:
+        self.stdin: asyncio.StreamWriter | None = None
+        self.stdout: asyncio.StreamReader | None = None
+        self.stderr: asyncio.StreamReader | None = None
+        self.returncode: int | None = None
+        self._lifeline = lifeline
+        self._start_error: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._ended = asyncio.create_task(self._listen())
+
+    async def start(self, argv: list[str], env: dict[str, str], cwd: str, grace: float) -> None:
+        order = marshal.dumps((argv, env, cwd, grace))
+        await asyncio.get_running_loop().sock_sendall(self._lifeline, order)
+        if errno := await asyncio.shield(self._start_error):
+            raise OSError(errno, os.strerror(errno), argv[0])
+
+    async def wait(self) -> int:
+        """Until the command and all that it started are dead."""
+        return await asyncio.shield(self._ended)
+
+    async def communicate(self) -> tuple[bytes, bytes]:
+        assert self.stdout and self.stderr
+        out, err, _ = await asyncio.gather(self.stdout.read(), self.stderr.read(), self.wait())
+        return out, err
+
+    def kill(self) -> None:
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+
+    async def aclose(self) -> None:
+        self.kill()
+        try:
+            await self.wait()
+        finally:
+            await self._ended  # even when cancelled again: the caller counts on its being dead
+
+    async def _listen(self) -> int:
+        """Its supervisor says nothing if it was itself killed."""
+        self._start_error.set_result(ord(await self._receive(1) or bytes([ECHILD])))
+        self.returncode = int(await self._receive(16) or -signal.SIGKILL)
+        return self.returncode
+
+    async def _receive(self, size: int) -> bytes:
+        with suppress(ConnectionError):
+            return await asyncio.get_running_loop().sock_recv(self._lifeline, size)
+        return b""
+
+
 class Supervisor:
     """Starts the subprocesses of one swarm, each under `supervise.py`."""
 
@@ -63,40 +124,34 @@ class Supervisor:
         stdin: int = DEVNULL,
         stdout: int = PIPE,
         stderr: int = PIPE,
+        grace: float = GRACE_SECONDS,
     ) -> AsyncIterator[Process]:
         """Runs `argv` until the block is left. Raises OSError if it cannot be started.
 
-        `env` is the whole environment, by default a clean one. The process's `pid` is that of its
-        supervisor, which passes on SIGTERM, SIGINT and SIGHUP, and exits as the command does.
+        `env` is the whole environment, by default a clean one.
         """
-        loop = asyncio.get_running_loop()
         env = clean_environment(os.environ) if env is None else dict(env)
-        lifeline, far_end = socket.socketpair()
-        with lifeline:
-            lifeline.setblocking(False)
-            # Locked here and inherited, so that no supervisor ever runs without the lock.
-            with far_end, self._shared_lock() as lock:
-                inherited = (far_end.fileno(), lock)
-                transport, protocol = await loop.subprocess_exec(
-                    lambda: SubprocessStreamProtocol(MAX_LINE_BYTES, loop),
-                    *(sys.executable, "-I", "-S", str(SUPERVISE), *map(str, inherited)),
-                    cwd=cwd,
-                    stdin=stdin,
-                    stdout=stdout,
-                    stderr=stderr,
-                    pass_fds=inherited,
-                    start_new_session=True,
-                )
-            process = _Supervised(transport, protocol, lifeline)
-            try:
-                await loop.sock_sendall(lifeline, marshal.dumps((list(map(str, argv)), env)))
-                answer = await loop.sock_recv(lifeline, 1)
-                if answer != b"\0":
-                    cause = os.strerror(answer[0]) if answer else "Cannot be started"
-                    raise OSError(answer[0] if answer else 0, cause, str(argv[0]))
-                yield process
-            finally:
-                await process.end()
+        async with AsyncExitStack() as ours:
+            with ExitStack() as theirs:
+                lifeline, far_end = _connection(ours, theirs)
+                streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+                pipes = {}
+                for name, stream in streams.items():
+                    if stream == PIPE:
+                        pipes[name], streams[name] = _connection(ours, theirs)
+                    elif stream == DEVNULL:
+                        streams[name] = os.open(os.devnull, os.O_RDWR)
+                        theirs.callback(os.close, streams[name])
+                # Locked here and handed over, so that no supervisor ever runs without the lock.
+                lock = theirs.enter_context(self._shared_lock())
+                fork_supervisor([far_end, lock, *streams.values()])
+            process = await ours.enter_async_context(aclosing(Process(lifeline)))
+            await process.start([*map(str, argv)], env, str((cwd or Path()).absolute()), grace)
+            for name, pipe in pipes.items():
+                reader, writer = await asyncio.open_connection(sock=pipe, limit=MAX_LINE_BYTES)
+                ours.callback(_drop, writer)
+                setattr(process, name, writer if name == "stdin" else reader)
+            yield process
 
     async def run(
         self,
@@ -107,6 +162,7 @@ class Supervisor:
         input: str | bytes = b"",
         timeout: float | None = None,
         max_output_bytes: int = MAX_OUTPUT_BYTES,
+        grace: float = GRACE_SECONDS,
     ) -> Completed:
         """Runs `argv` to its end, or for `timeout` seconds."""
         out, err = _Capture(max_output_bytes), _Capture(max_output_bytes)
@@ -120,7 +176,7 @@ class Supervisor:
                 stdin = file.fileno()
             stdout, stderr = stack.enter_context(out.pipe()), stack.enter_context(err.pipe())
             async with self.spawn(
-                argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr
+                argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, grace=grace
             ) as process:
                 try:
                     async with asyncio.timeout(timeout):
@@ -138,31 +194,17 @@ class Supervisor:
             yield lock.fileno()
 
 
-class _Supervised(Process):
-    def __init__(
-        self,
-        transport: asyncio.SubprocessTransport,
-        protocol: SubprocessStreamProtocol,
-        lifeline: socket.socket,
-    ) -> None:
-        super().__init__(transport, protocol, asyncio.get_running_loop())
-        self._pipes = [pipe for n in range(3) if (pipe := transport.get_pipe_transport(n))]
-        self._lifeline = lifeline
+def _connection(ours: AsyncExitStack, theirs: ExitStack) -> tuple[socket.socket, int]:
+    near, far = socket.socketpair()
+    near.setblocking(False)
+    return ours.enter_context(near), theirs.enter_context(far).fileno()
 
-    def kill(self) -> None:
-        """A real SIGKILL would end the supervisor and spare the command."""
-        with suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
 
-    async def end(self) -> None:
-        self.kill()
-        for pipe in self._pipes:
-            pipe.close()  # asyncio would wait until someone had read them to the end
-        ended = asyncio.ensure_future(self.wait())
-        try:
-            await asyncio.shield(ended)
-        finally:
-            await ended  # even when cancelled again: the caller counts on the command being dead
+def _drop(writer: asyncio.StreamWriter) -> None:
+    """Without waiting for anyone to read what is left."""
+    if writer.transport.get_write_buffer_size():
+        writer.transport.abort()
+    writer.close()
 
 
 class _Capture:
@@ -175,7 +217,7 @@ class _Capture:
 
     @contextmanager
     def pipe(self) -> Iterator[int]:
-        """uvloop's own "pipes" are sockets, on which `echo >/dev/stderr` fails."""
+        """A stream that `spawn` makes is a socket, on which `echo >/dev/stderr` fails."""
         loop = asyncio.get_running_loop()
         reader, writer = os.pipe()
         os.set_blocking(reader, False)

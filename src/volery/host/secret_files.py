@@ -1,6 +1,7 @@
 """Files that are known by their name to hold keys."""
 
 import re
+from functools import cache
 
 _FOLDERS = r"\.(ssh|aws|azure|gnupg|kube|password-store)|\.config/(gh|gcloud)"
 _FILES = r"""
@@ -11,10 +12,14 @@ _FILES = r"""
   | \.?credentials\.json | \.cargo/credentials(\.toml)? | \.codex/auth\.json
   | \.docker/config\.json | \.streamlit/secrets\.toml
 """
-# Letter case is ignored because the usual file system of macOS ignores it.
-_SECRET = re.compile(rf"(^|/)(({_FOLDERS})/|({_FILES})$)", re.IGNORECASE | re.VERBOSE)
 
 
 def is_secret(path: str) -> bool:
     """A folder's path ends in a slash: `.env` is a secret and `.env/` a virtual environment."""
-    return _SECRET.search(path) is not None
+    return _pattern().search(path) is not None
+
+
+@cache
+def _pattern() -> re.Pattern[str]:
+    # Letter case is ignored because the usual file system of macOS ignores it.
+    return re.compile(rf"(^|/)(({_FOLDERS})/|({_FILES})$)", re.IGNORECASE | re.VERBOSE)

@@ -1,146 +1,155 @@
-"""The program that stands between Volery and each of its subprocesses.
+"""The program that stands between Volery and its subprocesses.
 
-    python -I -S supervise.py LIFELINE_FD LOCK_FD
+    python -I -S supervise.py OWNER_PID
 
-It reads a command from the lifeline and starts it. When the command ends or the lifeline closes,
-it kills all that is left, and exits as the command did. It holds the lock simply by living.
-It starts once for every subprocess, so it imports as little as it can.
+Python takes far longer to start than most commands take to run, so this starts once. For each set
+of descriptors that comes on standard input, it forks a supervisor. That reads a command from its
+lifeline and starts it. When the command ends or the lifeline closes, it kills all that is left,
+lets go of the lock, and sends the command's exit status.
 """
 
+import ctypes
 import marshal
 import os
 import select
 import signal
+import socket
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
-GRACE_SECONDS = 0.2  # enough for git to remove its lock files
 PR_SET_CHILD_SUBREAPER = 36
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+# Coding CLIs start their commands in new sessions, where no signal to the group reaches.
+prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
-def main(lifeline: int, lock: int) -> int:
-    owner = os.getppid()
-    keep_private(lifeline, lock)
-    with open(lifeline, "rb", closefd=False) as stream:
+def serve(owner: int) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)  # a service manager signals every process
+    orders, server = socket.socket(fileno=0), os.getpid()
+    orders.settimeout(0.5)
+    # A fork of the owner may hold its sockets open, so look at the parent as well.
+    while os.getppid() == owner:
+        reap(0)
         try:
-            argv, env = marshal.load(stream)
-        except EOFError:
-            return 1
+            order, descriptors, _, _ = socket.recv_fds(orders, 1, 5)
+        except TimeoutError:
+            continue
+        if not order:
+            return
+        if os.fork() == 0:
+            try:
+                supervise(server, *descriptors)
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        orders.send(order)
 
-    adopt_orphans()
-    signals = signal_pipe(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+def supervise(server: int, lifeline: int, lock: int, *streams: int) -> None:
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    os.set_inheritable(lifeline, False)
+    os.set_inheritable(lock, False)
+    with open(lifeline, "rb", closefd=False) as orders:
+        argv, env, cwd, grace = marshal.load(orders)
+
+    os.setsid()
+    if prctl:
+        prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    ends = signal_pipe(signal.SIGCHLD)
     os.environ["PATH"] = env.get("PATH", os.defpath)
     try:
+        os.chdir(cwd)
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
         command = os.posix_spawnp(argv[0], argv, env, setpgroup=0, setsigdef=ignored_by_python)
     except OSError as error:
         os.write(lifeline, bytes([error.errno or 1]))
-        return 127
+        return
 
     try:
         os.closerange(0, 3)  # the command alone decides when its streams end
-        os.write(lifeline, b"\0")
-        status = watch(command, owner, lifeline, signals)
-        return stop(command) if status is None else status
+        status = watch(command, server, lifeline, ends)
+        status = stop(command, grace) if status is None else status
     finally:
         kill_descendants(command)
+    os.close(lock)
+    os.write(lifeline, b"%d" % status)
 
 
-def keep_private(*ours: int) -> None:
-    """uvloop passes on every inheritable descriptor, and one may be the end of another's pipe."""
-    for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
-        if descriptor in ours:
-            os.set_inheritable(descriptor, False)
-        elif descriptor > 2:
-            os.closerange(descriptor, descriptor + 1)
-
-
-def adopt_orphans() -> None:
-    """Coding CLIs start their commands in new sessions, where no signal to the group reaches."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def signal_pipe(*numbers: int) -> int:
+def signal_pipe(number: int) -> int:
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer)
-    for number in numbers:
-        signal.signal(number, lambda *_: None)
+    signal.signal(number, lambda *_: None)
     return reader
 
 
-def watch(command: int, owner: int, lifeline: int, signals: int) -> int | None:
+def watch(command: int, server: int, lifeline: int, ends: int) -> int | None:
     """The command's exit status, or None if the owner went first."""
-    events = select.poll()
-    events.register(lifeline, select.POLLIN)
-    events.register(signals, select.POLLIN)
-    # A fork of the owner may hold the lifeline open, so look at the parent as well.
-    while os.getppid() == owner:
-        for descriptor, _ in events.poll(500):
-            if descriptor == lifeline:
-                return None
-            for number in set(os.read(signals, 256)) - {signal.SIGCHLD}:
-                signal_group(command, number)
-        if (status := reap(command)) is not None:
+    with suppress(ConnectionError):
+        os.write(lifeline, b"\0")
+    while os.getppid() == server:
+        ready, _, _ = select.select([lifeline, ends], [], [], 0.5)
+        if ends in ready:
+            os.read(ends, 256)
+        if (status := reap(command)) is not None or lifeline in ready:
             return status
     return None
 
 
-def stop(command: int) -> int:
+def stop(command: int, grace: float) -> int:
+    """The whole group gets time to clean up: git's own subprocesses hold its lock files."""
     signal_group(command, signal.SIGTERM)
-    deadline = time.monotonic() + GRACE_SECONDS
-    while (status := reap(command)) is None:
-        if time.monotonic() > deadline:
-            return -signal.SIGKILL
+    deadline, status = time.monotonic() + grace, -signal.SIGKILL.value
+    while time.monotonic() < deadline:
+        is_left = signal_group(command, 0)
+        if (reaped := reap(command)) is not None:
+            status = reaped
+        if not is_left:
+            break
         time.sleep(0.002)
     return status
 
 
 def reap(command: int) -> int | None:
-    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        if ended[0] == command:
-            return os.waitstatus_to_exitcode(ended[1])
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == command:
+                return os.waitstatus_to_exitcode(ended[1])
     return None
 
 
 def kill_descendants(command: int) -> None:
     signal_group(command, signal.SIGKILL)
-    try:
+    with suppress(ChildProcessError, PermissionError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
                 for child in children():
                     os.kill(child, signal.SIGKILL)
                 time.sleep(0.001)
-    except (ChildProcessError, PermissionError):
-        return
 
 
-def children() -> list[int]:
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):  # noqa: PTH208
-        try:
-            with open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
-                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    found.append(int(name))
-        except (OSError, IndexError):
-            continue  # it has just ended
-    return found
+def children() -> Iterator[int]:
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):  # it has just ended
+            if int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                yield int(folder.name)
 
 
-def signal_group(group: int, number: int) -> None:
+def signal_group(group: int, number: int) -> bool:
+    """Whether any of it is left."""
     try:
         os.killpg(group, number)
     except (ProcessLookupError, PermissionError):  # macOS says the latter of a group of zombies
-        return
+        return False
+    return True
 
 
 if __name__ == "__main__":
-    code = main(int(sys.argv[1]), int(sys.argv[2]))
-    if -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if -code != signal.SIGKILL:
-            signal.signal(-code, signal.SIG_DFL)
-        os.kill(os.getpid(), -code)
-    os._exit(code if code >= 0 else 128 - code)  # a crash is not repeated: it would dump core
+    serve(int(sys.argv[1]))
