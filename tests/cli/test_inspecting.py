@@ -89,6 +89,14 @@ def test_prune_deletes_nothing_if_an_id_is_misspelt(volery):
     assert volery("prune", "a", "a", "--json").json == ["a"]
 
 
+def test_prune_keeps_a_damaged_swarm_and_goes_on(volery):
+    for swarm_id in "ab":
+        volery.run("return 1", "--id", swarm_id)
+    (volery.home / "swarms/b/swarm.db").write_text("garbage")
+    pruned = volery("prune", "--older-than", "0", "--json")
+    assert pruned.json == ["a"] and "damaged" in pruned.err
+
+
 def test_columns_line_up_under_wide_characters(volery):
     volery.run(TWO.replace('"a"', '"日本語"'), "--id", "a")
     assert volery("show", "a").out.splitlines()[3:6] == [
@@ -103,3 +111,5 @@ def test_check_answers_in_json(volery):
     assert volery("check", volery.write("a.js", TWO), "--json").json["ok"]
     bad = volery("check", volery.write("a.js", "\nlet let"), "--json")
     assert (bad.code, bad.json["ok"]) == (1, False) and "a.js:2" in bad.json["error"]
+    volery.configure({"tools": {"swarm": {"defaultAgentId": "nobody"}}})
+    assert 'no agent "nobody"' in volery("check", "a.js").err

@@ -1,7 +1,10 @@
 import asyncio
 import itertools
+import math
+import re
 import sys
 import threading
+from datetime import timedelta
 
 import pytest
 
@@ -137,7 +140,7 @@ async def test_a_pause_reaches_every_call_and_cannot_be_swallowed(volery):
             results = await asyncio.gather(*map(swarm.run, "abcdef"), return_exceptions=True)
     assert [type(result) for result in results] == [str] + [SwarmPausedError] * 5
     assert swarm.usage.tokens == 15
-    assert volery.summary("job")["status"] == "paused"
+    assert re.search(r"job paused · 1 done.* · \d more calls wait", volery("show", "job").out)
 
 
 async def test_stored_results_count_against_the_total_cap():
@@ -198,8 +201,11 @@ async def test_it_can_be_opened_and_closed_from_different_tasks_as_in_a_notebook
 
 
 async def test_mistakes_are_named_before_any_request(model, volery):
-    with pytest.raises(UsageError, match="max_concurrent"):
-        Swarm(max_concurrent=0)
+    mistakes = {"max_concurrent": 0, "max_cost": math.inf, "max_total": True, "model": 5}
+    for name, value in [*mistakes.items(), ("wait_for_reset", timedelta(0))]:
+        with pytest.raises(UsageError, match=name):
+            Swarm(**{name: value})
+    await (await Swarm(allow="", wait_for_reset=0, max_cost=1).open()).close()
     with pytest.raises(UsageError, match="not open"):
         await Swarm().run("hi")
     async with Swarm("job") as swarm:

@@ -73,16 +73,9 @@ def test_the_set_up_keeps_the_flags_outlasts_the_longest_wait_and_holds_no_key(v
     volery.configure({"tools": {"swarm": {"waitTimeoutSecondsMax": 900}}})
     volery.configure({"accounts": {"spare": {"model": "lab/m", "apiKeyEnv": "SPARE_KEY"}}})
     volery.env["OPENAI_API_KEY"] = KEY
-    flags = [
-        "--workspace",
-        'a "b',
-        "--allow",
-        "write",
-        "--allow",
-        "shell",
-        "--wait-for-reset",
-        "1h",
-    ]
+    volery.env["VOLERY_HOME"] = "state"
+    (volery.workspace / 'a "b').mkdir()
+    flags = ['--workspace=a "b', "--allow=write", "--allow=shell", "--wait-for-reset=1h"]
     printed = volery("mcp", "--print-setup", "codex", *flags).out
     entry = tomllib.loads(printed)["mcp_servers"]["volery"]
     assert entry["args"] == [
@@ -91,6 +84,7 @@ def test_the_set_up_keeps_the_flags_outlasts_the_longest_wait_and_holds_no_key(v
         "--wait-for-reset=3600s",
         "--allow=write,shell",
     ]
+    assert entry["env"]["VOLERY_HOME"] == str(volery.workspace / "state")
     assert entry["tool_timeout_sec"] > 900
     assert {"OPENAI_API_KEY", "SPARE_KEY"} <= set(entry["env_vars"])
     assert KEY not in printed

@@ -33,7 +33,7 @@ def statuses(volery):
 
 
 async def test_each_session_has_its_own_swarm_which_pauses_when_it_ends(volery, model):
-    model.respond = Cues()
+    cues = model.respond = Cues()
     volery.configure({"tools": {"swarm": True}})
     async with serving(volery) as url, Client(url) as staying:
         async with Client(url) as leaving:
@@ -41,6 +41,7 @@ async def test_each_session_has_its_own_swarm_which_pauses_when_it_ends(volery, 
         call = Caller(staying)
         assert (await call.wait(foreign))["errors"] == [{"runId": foreign, "error": "not_owner"}]
         await until(lambda: statuses(volery) == ["paused", "running"])
+        cues.released.add("all")
         assert (await call.result(await call.spawn("hi")))["result"] == "hi"
     assert statuses(volery) == ["done", "paused"]
 

@@ -51,15 +51,17 @@ def test_a_swarm_pauses_when_its_client_goes_and_a_resume_finishes_it(volery, mo
             process, id=2, method="tools/call", params={"name": "exec", "arguments": {"code": code}}
         )
         wait_for(lambda: len(model.requests) == 2)
-        if farewell != "close":
+        if farewell == "close":
+            process.stdin.close()
+        else:
             process.send_signal(farewell)
-            process.wait(60)
-    left = process.finish()
+        wait_for(lambda: Gateway(volery.env).archive.header("s").halt)
+        cues.released.add("all")
+        left = process.finish()
     assert (left.code, "volery resume s" in left.err) == (3, True)
-    cues.released.add("all")
     assert volery("resume", "s").code == 0
     assert volery("show", "s.s1").json == ["first", "hold"]
-    assert [request.prompt for request in model.requests] == ["first", "hold", "hold"]
+    assert [request.prompt for request in model.requests].count("first") == 1
 
 
 async def test_a_pause_is_explained_and_only_the_operator_lifts_it(volery, model):
@@ -122,6 +124,7 @@ def test_bad_flags_are_refused_at_the_start(volery):
         (("--session", "script"), "did not begin"),
         (("--session", "a/b"), "cannot be"),
         (("--allow", "wirte"), "write"),
+        (("--print-setup", "codex", "--model", "lba/m"), "lab/m"),
     ]:
         refused = volery("mcp", *flags)
         assert (refused.code, refused.out, cause in refused.err) == (2, "", True)

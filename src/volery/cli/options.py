@@ -17,6 +17,7 @@ _SECONDS_IN = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 _MAX_INPUT_BYTES = 64 << 20
 """Enough for the longest prompt, at four bytes a character."""
 COUNT = click.IntRange(min=1)
+COUNT.name = "whole number"
 
 
 def words(text: str) -> tuple[str, ...]:

@@ -102,8 +102,11 @@ class Archive:
         ]
 
     def reason_to_keep(self, swarm_id: str) -> str | None:
-        if not self.header(swarm_id).is_final:
-            return f"it is unfinished. To give it up: volery stop {swarm_id}"
+        try:
+            if not self.header(swarm_id).is_final:
+                return f"it is unfinished. To give it up: volery stop {swarm_id}"
+        except StoreError as error:
+            return str(error)
         work = self.home.swarm(swarm_id).work
         if left := next(chain(work.glob("*/.git"), work.glob("*.leftovers-*/*")), None):
             return f"{left.parent} holds files that are on no branch. Move or delete that folder."

@@ -94,7 +94,10 @@ class Gateway:
         """What a new swarm would be given, with nothing stored."""
         async with AsyncExitStack() as stack:
             folder = SwarmFolder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            yield self._services(stack, self._from_here(grant), folder)
+            services = self._services(stack, self._from_here(grant), folder)
+            if worker := services.roster.main.swarm.default_agent_id:
+                services.roster[worker]  # raises for an agent that is not defined
+            yield services
 
     async def equip(self, stack: AsyncExitStack, grant: Grant, folder: SwarmFolder) -> Services:
         """The models, tools and policy of a worker, which owns no swarm."""

@@ -10,6 +10,8 @@ from contextlib import AsyncExitStack
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
+import msgspec
+
 from volery.gateway.gateway import new_header
 from volery.library.calls import GROUP_ID
 from volery.library.errors import public_errors
@@ -55,13 +57,14 @@ class Swarm:
             pool=_words(pool),
             workspace=None if workspace is None else os.fspath(workspace),
             allow=_words(allow),
-            max_concurrent=_positive("max_concurrent", max_concurrent, int),
-            max_total=_positive("max_total", max_total, int),
-            max_tokens=_positive("max_tokens", max_tokens, int),
-            max_cost=_positive("max_cost", max_cost, float),
-            wait_for_reset=wait_for_reset and _positive("wait_for_reset", wait_for_reset, float),
+            max_concurrent=max_concurrent,
+            max_total=max_total,
+            max_tokens=max_tokens,
+            max_cost=max_cost,
+            wait_for_reset=wait_for_reset,
             config=None if config is None else os.fspath(config),
         )
+        _check(grant)
         name = sys.argv[0] if sys.argv and sys.argv[0] else "python"
         self._header = new_header(id, SwarmKind.LIBRARY, name, grant)
         self._progress = progress
@@ -161,15 +164,19 @@ class Swarm:
 def _words(given: Iterable[str] | None) -> tuple[str, ...] | None:
     if given is None:
         return None
-    return tuple(
-        filter(None, map(str.strip, given.split(",") if isinstance(given, str) else given))
-    )
+    words = given.split(",") if isinstance(given, str) else given
+    return tuple(filter(None, map(str.strip, words)))
 
 
-def _positive(name: str, value: T, kind: type[int | float]) -> T:
-    if value is None or (type(value) in (int, kind) and 0 < value < math.inf):  # type: ignore[operator]
-        return value
-    raise UsageError(f"{name} must be {'an integer' if kind is int else 'a number'} above 0.")
+def _check(grant: Grant) -> None:
+    for field in msgspec.structs.fields(grant):
+        try:
+            value = msgspec.convert(getattr(grant, field.name), field.type)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{field.name} is not valid. {error}.") from None
+        may_be_zero = field.name == "wait_for_reset" and value == 0
+        if isinstance(value, int | float) and not (0 < value < math.inf or may_be_zero):
+            raise UsageError(f"{field.name} must be above 0.")
 
 
 def _note(message: object) -> str:

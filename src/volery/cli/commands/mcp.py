@@ -43,6 +43,8 @@ async def command(gateway: Gateway, key: str | None, client: str | None, grant: 
         return await _serve(gateway, header, is_stored)
     from volery.mcp.setup import setup_for
 
+    async with gateway.rehearse(grant):  # a mistake would otherwise be saved in the client
+        pass
     line = [str(Path(sys.argv[0]).absolute()), "mcp", *_flags(grant, key)]
     say(_WHERE_IT_GOES[client])
     print_text(setup_for(client, line, settings, gateway.environ))
