@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from tests.behaviour.fronts import SOURCES, Front
+from tests.behaviour.fronts import Front
 from tests.support.model_server import Fail, Stall, structured, until
 from tests.support.volery import wait_for
 
@@ -23,7 +23,7 @@ def options():
     return {}
 
 
-@pytest.fixture(params=list(SOURCES))
+@pytest.fixture(params=["javascript", "python", "library"])
 def front(request, volery, options):
     return Front(request.param, volery, options)
 
@@ -118,8 +118,8 @@ def test_finished_work_outlives_the_process(front, model, volery, blow):
     process = front.start("fanOut", {"max_concurrent": 2}, prompts=PROMPTS)
     wait_for(lambda: len(model.requests) == 7)  # a slot frees only once its result is stored
     process.send_signal(blow)
-    process.finish()
     struck.set()
+    assert process.finish().code == (3 if blow is signal.SIGINT else -blow)
     assert front.resume().json == PROMPTS
     assert all(asked(model)[prompt] == 1 for prompt in early)
     assert len(model.requests) <= 14

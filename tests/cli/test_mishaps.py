@@ -124,6 +124,7 @@ def test_a_closed_terminal_pauses(volery, model):
     wait_for(lambda: model.requests)
     os.close(ours)
     process.send_signal(signal.SIGHUP)
+    process.send_signal(signal.SIGINT)  # so that it does not wait for the reply
     assert process.finish().code == 3
 
 

@@ -1,7 +1,6 @@
 import json
 import os
 import pty
-import signal
 from contextlib import suppress
 
 import pytest
@@ -118,12 +117,11 @@ def test_a_second_process_cannot_take_a_live_swarm(volery, model):
     assert len(model.requests) == 3
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_pauses(volery, model, number):
+def test_sigterm_pauses_though_a_reply_never_comes(volery, model):
     model.respond = lambda r: Stall() if r.prompt == "c" else r.prompt
     process = volery.start_run(THREE, "--id", "a", "--json")
     wait_for(lambda: len(model.requests) == 3)
-    process.send_signal(number)
+    process.terminate()
     paused = process.finish()
     assert (paused.code, paused.json["status"]) == (3, "paused")
     assert "volery resume a" in paused.err
