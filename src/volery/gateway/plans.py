@@ -77,7 +77,7 @@ async def prepare(
     contract = load_contract(gateway, path, grant)
     header = _header(swarm_id, str(path), contract, grant)
     if gateway.archive.has(plan := header.id):
-        raise UsageError(f'The id "{plan}" is taken. Go on with `volery resume {plan}`.')
+        raise UsageError(f'The id "{plan}" is taken. Choose another, or `volery resume {plan}`.')
     return Start(header, contract, await _bases(gateway, plan, contract.repos), outside_lead)
 
 

@@ -15,6 +15,8 @@ from volery.records.errors import UsageError
 from volery.records.suggest import nearest
 
 MAX_BYTES = 2 << 20
+MAX_LINES = 100_000
+MAX_FRONT_MATTER = 100_000
 MAX_VALUE = 10_000
 PLAN_KEYS = ("pool", "allow", "setup", "env", "protect", "gate", "pr", "release", "placement")
 TASK_KEYS = ("gate", "after", "measure", "repo", "plan", "placement")
@@ -106,8 +108,10 @@ def _read(path: Path) -> str:
         text = "\0"
     if "\0" in text:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    if len(text) > MAX_BYTES:
-        raise UsageError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB.")
+    if len(text) > MAX_BYTES or text.count("\n") > MAX_LINES:
+        raise UsageError(
+            f"{path} is over the limit of {MAX_BYTES >> 20} MiB or {MAX_LINES:,} lines."
+        )
     return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
@@ -139,11 +143,15 @@ def _front_matter(text: str, path: Path) -> Iterator[tuple[str, Value]]:
     """Nodes rather than values, so that `no` and `1.10` stay as they were typed."""
 
     def scalar(node: yaml.Node) -> Value:
-        value = Value(str(node.value).strip(), path, node.start_mark.line + 1)
-        if not isinstance(node, yaml.ScalarNode) or text.startswith("!", node.start_mark.index):
+        value = Value("", path, node.start_mark.line + 1)
+        # YAML would take the first word for a tag or an anchor, and drop it.
+        is_marked = text.startswith(("!", "&"), node.start_mark.index)
+        if is_marked or not isinstance(node, yaml.ScalarNode):
             raise value.error("This must be plain text. Put it in quotes.")
-        return value
+        return value.saying(node.value.strip())
 
+    if len(text) > MAX_FRONT_MATTER:
+        raise UsageError(f"{path}:1: The front matter has over {MAX_FRONT_MATTER:,} characters.")
     try:
         root = yaml.compose(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -158,6 +166,8 @@ def _front_matter(text: str, path: Path) -> Iterator[tuple[str, Value]]:
         if (key := scalar(name).text.lower()) not in PLAN_KEYS:
             hint = nearest(key, PLAN_KEYS) or f" It takes {', '.join(PLAN_KEYS)}."
             raise scalar(name).error(f'The front matter has no "{key}".{hint}')
+        if text.startswith("&", node.start_mark.index):
+            raise scalar(name).error("The front matter takes no anchors. Put it in quotes.")
         if key == "env" and isinstance(node, yaml.MappingNode):
             values = [scalar(k).saying(f"{scalar(k).text}={scalar(v).text}") for k, v in node.value]
         else:

@@ -31,8 +31,7 @@ class Workshop:
     async def prepare(self, task: str) -> None:
         """Set-up runs once, before any lane has written there."""
         worktree = await self._worktree(task)
-        mark = Path(f"{worktree.folder}.set-up")
-        if not mark.exists():
+        if not (mark := _set_up_mark(worktree)).exists():
             metadata = (await self._branch_for(task)).repository.metadata
             await self._site(task, worktree.folder, metadata).set_up()
             mark.touch()
@@ -67,6 +66,7 @@ class Workshop:
         worktree, verdict = await self._worktree(task), self._state.tasks[task].verdict
         result = await worktree.commit(f"{task}: changes after its review")
         await worktree.discard()
+        _set_up_mark(worktree).unlink(missing_ok=True)
         branch = await self._branch_for(task)
         if (verdict and result.head == verdict.head) or await branch.holds(result.head, branch.ref):
             await branch.git("update-ref", "-d", f"refs/heads/{worktree.branch}", result.head)
@@ -144,3 +144,7 @@ class Workshop:
 
     def _subject(self, task: str) -> str:
         return f"{task}: {self._state.contract.tasks[task].title}"
+
+
+def _set_up_mark(worktree: Worktree) -> Path:
+    return Path(f"{worktree.folder}.set-up")
