@@ -7,6 +7,7 @@ import pytest
 from tests.support.clis import CLIS, own_login, usage_limit
 from tests.support.model_server import Fail, Say, Stall, structured
 from tests.support.parents import Cues, calling, results
+from tests.support.programs import require
 from tests.support.volery import wait_for
 
 ONE_CHILD = "return await agents.run('go')"
@@ -83,6 +84,22 @@ def test_after_kill_9_it_goes_on_from_its_last_turn(cli, volery, model):
     assert resumed.messages == cut_short.messages
     assert b"signed:a plan" in resumed.raw
     assert not (volery.workspace / "a.txt").exists()
+
+
+def test_a_command_that_kill_9_cut_short_is_not_run_again(cli, volery, model):
+    require("bwrap")
+    commands = ["echo once >> log", "echo begun >> log; touch begun; sleep 100"]
+    model.respond = in_turn(Say(calls=[("shell", {"command": c}) for c in commands]), "done")
+    running = volery.start_run(ONE_CHILD, "--id", "s", "--allow", "shell")
+    wait_for((volery.workspace / "begun").exists)
+    running.kill()
+    running.wait()
+
+    summary = volery("resume", "s", "--json").json
+    assert (summary["value"], summary["usage"]["outputTokens"]) == ("done", 10)
+    _, resumed = model.requests
+    assert ["outcome_unknown" in result for result in resumed.tool_results] == [False, True]
+    assert (volery.workspace / "log").read_text() == "once\nbegun\n"
 
 
 def test_a_session_remembers_and_each_turn_has_its_own_schema(cli, volery, model):

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from volery.harnesses.clis.claude_turn import SERVER, ClaudeTurn
-from volery.harnesses.clis.program import DEFAULT, Program, Report, Turn
+from volery.harnesses.clis.program import Program
+from volery.harnesses.clis.turn import DEFAULT, Report, Turn
 from volery.models.protocol import ModelRequest
 from volery.records.base import to_json
 

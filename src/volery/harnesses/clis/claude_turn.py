@@ -7,10 +7,9 @@ from uuid import uuid4
 
 import msgspec
 
-from volery.harnesses.clis.program import Lines, Report
+from volery.harnesses.clis.turn import Turn
 from volery.models.families import family_of
 from volery.models.faults import classify
-from volery.models.protocol import ModelRequest
 from volery.models.wires.base import Draft
 from volery.models.wires.messages import Messages, MessagesDraft
 from volery.records.base import Json
@@ -27,15 +26,8 @@ FAULTS = {
 }
 
 
-class ClaudeTurn:
-    context_window: int | None = None
-
-    def __init__(self, lines: Lines, model_id: str, request: ModelRequest, report: Report) -> None:
-        self.lines, self.model_id = lines, model_id
-        self._request, self._report = request, report
-        self._calls: dict[str, dict[str, Json]] = {}
-        self._results: dict[str, ToolMessage] = {}
-        self._refused_until: float | None = None
+class ClaudeTurn(Turn):
+    _refused_until: float | None = None
 
     async def begin(self) -> None:
         await self._ask("initialize", systemPrompt=[self._request.system], sdkMcpServers=[SERVER])
@@ -79,8 +71,7 @@ class ClaudeTurn:
                     raise self._failure(kind, result)
 
     async def answer(self, results: Sequence[ToolMessage]) -> None:
-        self._results = {result.call_id: result for result in results}
-        self._answer_calls()
+        await super().answer(results)
         await self._until("result")  # it stops at --max-turns, so it cannot run ahead of Volery
         if self._results:  # a new process is told the true results
             raise ModelError("it answered a tool call by itself", Fault.TRANSIENT)
@@ -134,18 +125,13 @@ class ClaudeTurn:
                 ]
                 self._respond(line, {"tools": tools})
             case {"method": "tools/call", "params": {"_meta": {"claudecode/toolUseId": call_id}}}:
-                self._calls[call_id] = line
-                self._answer_calls()
+                self._hear_call(call_id, line)
             case _:
                 self._respond(line, {})
 
-    def _answer_calls(self) -> None:
-        for call_id in self._calls.keys() & self._results.keys():
-            result = self._results.pop(call_id)
-            content = [{"type": "text", "text": result.text}]
-            self._respond(
-                self._calls.pop(call_id), {"content": content, "isError": result.is_error}
-            )
+    def _send_result(self, call: dict[str, Json], result: ToolMessage) -> None:
+        content = [{"type": "text", "text": result.text}]
+        self._respond(call, {"content": content, "isError": result.is_error})
 
     def _respond(self, line: dict[str, Json], result: dict[str, Json]) -> None:
         message = {

@@ -9,7 +9,8 @@ from hashlib import sha256
 import msgspec
 
 from volery.harnesses.clis.codex_turn import CodexTurn
-from volery.harnesses.clis.program import Program, Report, Turn
+from volery.harnesses.clis.program import Program
+from volery.harnesses.clis.turn import Report, Turn
 from volery.models.protocol import ModelRequest
 from volery.records.atomic import write_atomically
 from volery.records.base import Json, to_json

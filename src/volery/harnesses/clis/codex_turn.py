@@ -2,17 +2,16 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib.metadata import version
 
 import msgspec
 
-from volery.harnesses.clis.program import DEFAULT, Lines, Report
+from volery.harnesses.clis.turn import DEFAULT, Turn
 from volery.harnesses.structured import TOOL_NAME
 from volery.models.families import family_of
 from volery.models.faults import classify
 from volery.models.prices import Tokens
-from volery.models.protocol import ModelRequest
 from volery.models.wires.base import Draft
 from volery.models.wires.responses import Responses, ResponsesDraft
 from volery.records.base import Json, to_json
@@ -34,16 +33,9 @@ FAULTS = {
 }
 
 
-class CodexTurn:
-    context_window: int | None = None
-
-    def __init__(self, lines: Lines, model_id: str, request: ModelRequest, report: Report) -> None:
-        self.lines, self.model_id = lines, model_id
-        self._request, self._report = request, report
-        self._ids: dict[str, str] = {}
-        self._calls: dict[str, Json] = {}
-        self._results: dict[str, ToolMessage] = {}
-        self._windows: tuple[Window, ...] = ()
+class CodexTurn(Turn):
+    _ids: dict[str, str]
+    _windows: tuple[Window, ...] = ()
 
     async def begin(self) -> None:
         request, model_id = self._request, self.model_id
@@ -65,7 +57,7 @@ class CodexTurn:
             ephemeral=True,
             experimentalRawEvents=True,
         )
-        self.model_id, self._ids["threadId"] = started["model"], started["thread"]["id"]
+        self.model_id, self._ids = started["model"], {"threadId": started["thread"]["id"]}
         family = family_of(self.model_id)
         body = Responses(f"codex/{model_id}", model_id, family, None).body(request, fast=False)
         said = (item for item in body["input"] if item.get("role") != "system")
@@ -102,10 +94,6 @@ class CodexTurn:
                 case "turn/completed", _:
                     return _draft(output, tokens)
 
-    async def answer(self, results: Sequence[ToolMessage]) -> None:
-        self._results = {result.call_id: result for result in results}
-        self._answer_calls()
-
     async def wind_up(self) -> None:
         """Codex tells a reply's quota reading only when its tool calls have ended."""
         self.lines.send({"id": 0, "method": "turn/interrupt", "params": self._ids})
@@ -126,19 +114,16 @@ class CodexTurn:
                 if windows := _windows(limits):
                     self._windows = windows
                     self._report(Reading(windows))
-            case {"method": "item/tool/call", "id": asked, "params": {"callId": call_id}}:
-                self._calls[call_id] = asked
-                self._answer_calls()
+            case {"method": "item/tool/call", "id": _, "params": {"callId": call_id}}:
+                self._hear_call(call_id, line)
             case {"method": _, "id": asked}:
                 self.lines.send({"id": asked, "error": {"code": -32601, "message": "Not allowed."}})
         return line
 
-    def _answer_calls(self) -> None:
-        for call_id in self._calls.keys() & self._results.keys():
-            result = self._results.pop(call_id)
-            content = [{"type": "inputText", "text": result.text}]
-            answer = {"contentItems": content, "success": not result.is_error}
-            self.lines.send({"id": self._calls.pop(call_id), "result": answer})
+    def _send_result(self, call: dict[str, Json], result: ToolMessage) -> None:
+        content = [{"type": "inputText", "text": result.text}]
+        answer = {"contentItems": content, "success": not result.is_error}
+        self.lines.send({"id": call["id"], "result": answer})
 
     def _failure(self, error: dict[str, Json]) -> ModelError:
         words, kind = error["message"], error.get("codexErrorInfo")

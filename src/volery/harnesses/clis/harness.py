@@ -12,7 +12,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from volery.config.schema import ModelEntry
-from volery.harnesses.clis.program import Program, Report, Turn
+from volery.harnesses.clis.program import Program
+from volery.harnesses.clis.turn import Report, Turn
 from volery.harnesses.native import NativeHarness
 from volery.harnesses.protocol import AttemptSpec, Port
 from volery.models.prices import Terms

@@ -1,80 +1,22 @@
-"""What the coding CLIs share: how one is started, and the JSON lines on its standard streams."""
+"""What the coding CLIs share in how they are started."""
 
-import asyncio
 import re
 import tempfile
 from abc import ABC, abstractmethod
-from asyncio.subprocess import PIPE, Process
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from asyncio.subprocess import PIPE
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import IO, ClassVar, Protocol, TypeAlias
+from typing import ClassVar
 
-import msgspec
-
+from volery.harnesses.clis.turn import Lines, Report, Turn
 from volery.host.processes import Supervisor
 from volery.models.faults import tidy
 from volery.models.protocol import ModelRequest
-from volery.models.wires.base import Draft
-from volery.records.base import Json
-from volery.records.capacity import Reading
 from volery.records.errors import Fault, ModelError
-from volery.records.messages import ToolMessage
 from volery.records.redaction import worth_hiding
 
-DEFAULT = "default"
-"""As a model's id, it leaves the choice to the CLI."""
-SILENCE_SECONDS = 900
-"""Both CLIs notice a stalled request well before this, so the CLI itself must hang."""
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD")
-
-Report: TypeAlias = Callable[[Reading], None]
-
-
-class Turn(Protocol):
-    """A CLI at work on one request. It stands still at each tool call, until it is answered."""
-
-    lines: "Lines"
-    model_id: str
-    """The CLI's own choice, once it has replied."""
-    context_window: int | None
-    """Where the CLI knows better than the public list."""
-
-    async def reply(self, on_text: Callable[[str], None]) -> Draft:
-        """The model's next reply, whole. Raises ModelError."""
-
-    async def answer(self, results: Sequence[ToolMessage]) -> None:
-        """Let the CLI go on, to its next model request."""
-
-    async def wind_up(self) -> None:
-        """Hear the quota readings that the CLI still holds back."""
-
-
-class Lines:
-    def __init__(self, process: Process, stderr: IO[bytes]) -> None:
-        assert process.stdin
-        assert process.stdout
-        self.process = process
-        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, stderr
-
-    def send(self, message: dict[str, Json]) -> None:
-        if not self._stdin.is_closing():  # `receive` will tell why
-            self._stdin.write(msgspec.json.encode(message) + b"\n")
-
-    async def receive(self) -> dict[str, Json]:
-        try:
-            async with asyncio.timeout(SILENCE_SECONDS):
-                while line := await self._stdout.readline():
-                    with suppress(msgspec.DecodeError):  # a wrapper script may print, too
-                        return msgspec.json.decode(line, type=dict)
-                code = await self.process.wait()
-        except TimeoutError:
-            raise ModelError(f"silent for {SILENCE_SECONDS} s", Fault.TRANSIENT) from None
-        self._stderr.seek(0)
-        last_words = self._stderr.read()[-600:].decode(errors="replace")
-        was_killed = not 0 <= code < 128
-        fault = Fault.TRANSIENT if was_killed else Fault.UNAVAILABLE
-        raise ModelError(f"it ended with status {code}. {last_words}", fault)
 
 
 class Program(ABC):
