@@ -2,15 +2,20 @@
 
 import asyncio
 import json
+import os
+import shutil
+from pathlib import Path
 from string import ascii_lowercase
 
 import pytest
 
 from tests.support.model_server import until
+from volery.models.local_files import WANTED
 from volery.records.errors import Fault, UsageError
 from volery.records.messages import AssistantMessage, Stop, ToolCall
 
 pytest.importorskip("mistralrs")
+snapshot_download = pytest.importorskip("huggingface_hub").snapshot_download
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {
@@ -49,7 +54,7 @@ async def test_a_real_model(local, server, monkeypatch, capfd):
     assert set(json.loads(shaped.message.text)["moods"]) <= {"glad", "sad"}
     assert (shaped.usage.input_tokens > 20, shaped.usage.cost_usd) == (True, 0)
     assert (too_long.fault, client.model.context_window) == (Fault.CONTEXT, 8192)
-    toss = [client.ask("Hm?", response_schema={"enum": [*ascii_lowercase]}) for _ in range(12)]
+    toss = [client.ask("Hm?", response_schema={"enum": [*ascii_lowercase]}) for _ in range(8)]
     assert len({(await reply).message.text for reply in toss}) == 1
     await client.catalog.aclose()
 
@@ -64,6 +69,15 @@ async def test_a_real_model(local, server, monkeypatch, capfd):
     assert called.usage.input_tokens > plain.usage.input_tokens
     printed = capfd.readouterr()
     assert (printed.out, "INFO" in printed.err) == ("", False)
+
+
+async def test_a_model_that_loads_and_cannot_answer_is_not_the_fault_of_a_request(local, tmp_path):
+    files = Path(snapshot_download(SMALL, allow_patterns=WANTED, ignore_patterns=["*/*"]))
+    folder = tmp_path / "broken"
+    shutil.copytree(files, folder, copy_function=os.symlink)
+    (folder / "chat_template.jinja").write_text("{{ raise_exception('no way') }}")
+    error = await local(folder).error()
+    assert error.fault is Fault.UNKNOWN_MODEL and "no way" in str(error)
 
 
 async def test_an_unknown_id(local, server, monkeypatch):

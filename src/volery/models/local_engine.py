@@ -95,6 +95,8 @@ class Engine:
 
             which: Any = Which.Plain(model_id=str(folder.resolve()))
             self._runner = Runner(which, max_seqs=BATCH, token_source="none")
+            # Some models load and then fail at each request, which is no fault of any child's.
+            self._generate(Generate(-1, [{"role": "user", "content": "Hi"}], [], None, False, 1))
             self._loaded.set()
         except ModelError as error:
             self._send(Failed(None, str(error), error.fault))
