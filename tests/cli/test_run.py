@@ -16,9 +16,9 @@ return all.map(one => one.value ?? one.reason.message);
 
 
 def test_a_string_is_printed_as_it_is(volery):
-    done = volery.run('phase("Greet"); log("hello"); return await agents.run("héllo\\nworld")')
+    done = volery.run('phase("Greet"); log("hello\\x1b"); return await agents.run("héllo\\nworld")')
     assert (done.code, done.out) == (0, "héllo\nworld\n"), done.err
-    assert "== Greet\nhello\n" in done.err
+    assert "== Greet\nhello\\u001b\n" in done.err
 
 
 def test_json_has_the_whole_standing(volery):

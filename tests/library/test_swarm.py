@@ -274,3 +274,14 @@ async def test_a_check_runs_again_once_a_new_fix_has_moved_its_branch(model, vol
     assert len(model.requests) == 4
     await work("second")
     assert (await work("second", "check"))[1] == "second"
+
+
+async def test_another_model_or_docstring_buys_the_answer_again(model):
+    def look() -> int:
+        return 1
+
+    for requests, name, about in [(1, "m", "A"), (1, "m", "A"), (2, "other", "A"), (3, "m", "B")]:
+        look.__doc__ = about
+        async with Swarm("job", model=f"lab/{name}") as swarm:
+            await swarm.run("hi", tools=[look])
+        assert len(model.requests) == requests

@@ -1,4 +1,6 @@
 import asyncio
+import io
+import json
 import socket
 from contextlib import asynccontextmanager
 
@@ -11,6 +13,10 @@ from tests.support.parents import HELLO, Caller, Cues
 from volery.gateway.gateway import Gateway
 from volery.mcp.http import HttpEndpoint
 from volery.records.swarms import Grant
+
+JSON = "application/json"
+ACCEPT = {"Accept": f"{JSON}, text/event-stream"}
+GREETING = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
 
 
 @asynccontextmanager
@@ -57,15 +63,24 @@ async def test_the_gate_follows_the_settings_at_once(volery):
 
 
 async def test_a_session_that_falls_silent_ends(volery):
-    message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
-    accept = {"Accept": "application/json, text/event-stream"}
     async with serving(volery, idle_seconds=0.05) as url, aiohttp.ClientSession() as http:
-        async with http.post(url, json=message, headers=accept) as reply:
+        async with http.post(url, json=GREETING, headers=ACCEPT) as reply:
             await reply.read()
-        headers = accept | {"Mcp-Session-Id": reply.headers["Mcp-Session-Id"]}
+        headers = ACCEPT | {"Mcp-Session-Id": reply.headers["Mcp-Session-Id"]}
         async with asyncio.timeout(30):
             while reply.status != 404:
                 await asyncio.sleep(0.1)
                 ping = {"jsonrpc": "2.0", "id": 2, "method": "ping"}
                 async with http.post(url, json=ping, headers=headers) as reply:
                     await reply.read()
+
+
+async def test_a_request_too_large_and_a_session_too_many_are_refused(volery, monkeypatch):
+    monkeypatch.setattr("volery.mcp.http._MAX_SESSIONS", 1)
+    async with serving(volery) as url, aiohttp.ClientSession(headers=ACCEPT) as http:
+        codes = []
+        for size in ((32 << 20) + 1, 32 << 20, 0):
+            body = io.BytesIO(json.dumps(GREETING).encode().ljust(size))
+            async with http.post(url, data=body, headers={"Content-Type": JSON}) as reply:
+                codes.append(reply.status)
+    assert codes == [413, 200, 503]

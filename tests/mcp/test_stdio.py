@@ -2,15 +2,18 @@ import asyncio
 import json
 import signal
 import subprocess
+from contextlib import aclosing
 
 import pytest
 
 from tests.support.model_server import Fail, echo, until
 from tests.support.parents import HELLO, Cues, connect, launch, send
 from tests.support.volery import wait_for
-from volery.gateway.gateway import Gateway
+from volery.gateway.gateway import Gateway, new_header
 from volery.host.locks import is_held
-from volery.tools.serving import build_server
+from volery.mcp.parent import Parent
+from volery.records.swarms import Grant, SwarmKind
+from volery.tools.serving import Call, build_server
 
 
 async def test_a_client_that_only_looks_leaves_no_swarm(volery):
@@ -136,3 +139,11 @@ async def test_a_deeply_nested_value_arrives(volery):
             "exec", code="let a = 1; for (let n = 0; n < 200; n++) a = [a]; return a"
         )
     assert json.dumps(answer["value"]) == "[" * 200 + "1" + "]" * 200
+
+
+async def test_a_spawn_is_accepted_only_once_it_is_stored(volery):
+    gateway = Gateway(volery.env)
+    parent = Parent(gateway, new_header("s", SwarmKind.MCP, "test", Grant()))
+    async with aclosing(parent.hold):
+        answer = await parent.answer(Call("sessions_spawn", {"task": "x", "collect": True}))
+        assert gateway.archive.has_child(answer.structured["runId"])
