@@ -30,7 +30,7 @@ def read_program(name: str, workspace: Path) -> Program:
             source = file.read(MAX_SOURCE_BYTES + 1)
         if len(source) > MAX_SOURCE_BYTES:
             raise UsageError(f"{path} is over the limit of {MAX_SOURCE_BYTES >> 20} MiB.")
-        return Program(str(path), _LANGUAGES[path.suffix.lower()], source.decode("utf-8-sig"))
+        program = Program(str(path), _LANGUAGES[path.suffix.lower()], source.decode("utf-8-sig"))
     except OSError as error:
         hint = nearest(name, [*saved, *map(str, path.parent.glob("*.*"))])
         raise UsageError(f"Cannot read the script {path}: {error.strerror}.{hint}") from None
@@ -38,6 +38,9 @@ def read_program(name: str, workspace: Path) -> Program:
         raise UsageError(f"{path} is no script: it must end in {', '.join(_LANGUAGES)}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not program.source.strip():
+        raise UsageError(f"{path} is empty. Was it saved?")
+    return program
 
 
 def engine_for(program: Program, limits: CodeLimits, home: Home) -> Engine:

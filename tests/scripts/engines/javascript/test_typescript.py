@@ -41,6 +41,12 @@ async def test_lines_are_found_in_a_long_repetitive_script(start, failing):
     assert (await script.reject(failing)).error.endswith(f"job.ts:{failing * 3 - 1}")
 
 
+async def test_a_very_long_script_runs_and_names_its_line(start):
+    body = "".join(f"const v{n}: number =\n  {n};\n" for n in range(8_000))
+    script = await start(f"{body}JSON.parse('{{');\nlog('after');", "job.ts")
+    assert script.error.endswith("job.ts:16001")
+
+
 async def test_deep_nesting_is_an_error(make):
     with pytest.raises(ScriptError, match="too deeply nested"):
         await make("(" * 100_000, "job.ts").check()

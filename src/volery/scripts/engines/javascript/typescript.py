@@ -1,10 +1,8 @@
-"""TypeScript to JavaScript. The transformer gives no positions, so they are worked out here."""
+"""TypeScript to JavaScript. The transformer gives no positions, so they are worked out."""
 
 import bisect
 import contextlib
-import difflib
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import wasmtime
@@ -12,9 +10,7 @@ import wasmtime
 from volery.records.errors import ScriptError
 from volery.scripts.engines.javascript import wasm
 from volery.scripts.engines.javascript.sandbox import Sandbox
-
-SourceMap = list[list[tuple[int, int]]]
-"""For each line of output, the columns at which a line of the source takes over."""
+from volery.scripts.engines.javascript.source_map import SourceMap, map_lines
 
 _STRIP_TYPESCRIPT = 1 | 1 << 8
 _MAX_MEMORY_BYTES = 256 << 20
@@ -27,7 +23,6 @@ _EXPORT = re.compile(
     r"|enum|interface|type)\b)"
 )
 _BLANKED_EXPORT = "\u2006\u205f" * 3
-_WORD = re.compile(rb"[\w$]+")
 
 
 class _Rejected(Exception):
@@ -49,7 +44,7 @@ def strip_types(name: str, source: str, cache_dir: Path) -> tuple[str, SourceMap
             raise ScriptError(f"{name} is too large or too deeply nested to compile.") from None
     body = output[output.index(_HEAD) + len(_HEAD) : output.rindex("}")]
     body = body.replace(_BLANKED_EXPORT, "export")
-    return body, _map_lines(source, body)
+    return body, map_lines(source, body)
 
 
 def _transform(sandbox: Sandbox, text: str) -> str:
@@ -91,36 +86,3 @@ def _failing_line(sandbox: Sandbox, source: str, message: str) -> int:
 
     fails = stops_parser if stops_parser(len(lines)) else is_noted
     return bisect.bisect_left(range(len(lines)), True, lo=1, key=fails)
-
-
-def _map_lines(source: str, output: str) -> SourceMap:
-    """Stripping types keeps the other words in order, so a diff shows where each came from."""
-    old, new = list(_words(source)), list(_words(output))
-    origins = dict(_align([word for word, _, _ in new], [word for word, _, _ in old]))
-    marks: SourceMap = [[] for _ in range(output.count("\n") + 1)]
-    for index, (_, line, column) in enumerate(new):
-        if index in origins:
-            origin = old[origins[index]][1] + 1
-            if not marks[line] or marks[line][-1][1] != origin:
-                marks[line].append((column, origin))
-    for line in range(len(marks)):
-        marks[line] = marks[line] or [(0, marks[line - 1][-1][1] if line else 1)]
-    return marks
-
-
-def _words(text: str) -> Iterator[tuple[bytes, int, int]]:
-    for line, content in enumerate(text.encode().split(b"\n")):
-        for word in _WORD.finditer(content):
-            yield word[0], line, word.start()
-
-
-def _align(new: list[bytes], old: list[bytes]) -> Iterator[tuple[int, int]]:
-    """Pairs of indexes. difflib stays quick by skipping common words, so gaps get a second look."""
-    for tag, start, stop, old_start, old_stop in difflib.SequenceMatcher(
-        None, new, old
-    ).get_opcodes():
-        if tag == "equal":
-            yield from zip(range(start, stop), range(old_start, old_stop), strict=True)
-        elif tag == "replace" and stop - start < len(new):
-            for here, there in _align(new[start:stop], old[old_start:old_stop]):
-                yield start + here, old_start + there

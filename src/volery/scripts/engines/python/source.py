@@ -19,6 +19,9 @@ _HINTS = {
     r"Task\.cancel\(\)": "Use race(...), which kills the children that lose.",
     r"gather\(\) does not yet support keyword": "Use all_settled(...) for return_exceptions.",
     r"attribute '(run_id|status|result|schema_error|code)'$": "Of an error, use failure(error).",
+    r"^SyntaxError: .*(too large|too many)": (
+        "Split it into functions, and pass data with --args @FILE."
+    ),
     r"^(ModuleNotFound|Import|NotImplemented)Error|Monty does not|module '\w+' has no attribute": (
         USE_THE_LIBRARY
     ),

@@ -61,13 +61,15 @@ function describe(error) {
 
 /** A function that takes `names` and returns the script as an async function. */
 function compile(name, source, sourceMap, names = "") {
-  const lines = source.replace(/^\uFEFF?(#!.*)?/, "").split(/\r\n?|\n/);
+  const text = source.replace(/^\uFEFF?(#!.*)?/, "");
+  const lines = text.replaceAll("\r\n", "\n").replaceAll("\r", "\n").split("\n");
   const file = { name, firstLine: nextLine, lineCount: lines.length, sourceMap, shifts: [] };
   files.push(file);
   nextLine += lines.length + 1;
   const head = `(${names}) => async function () {"use strict";${"\n".repeat(file.firstLine - 1)}`;
-  const build = (text) => evaluate(`${head}${text.join("\n")}\n}`);
+  const build = (body) => evaluate(`${head}${body.join("\n")}\n}`);
   const script = buildWithoutExports(lines, file, build);
+  if (text.length > MAX_LANDMARKED_LENGTH) return script;
   return buildWithLandmarks(lines, file, build) ?? script;
 }
 
@@ -105,6 +107,7 @@ const DECLARATION = /^\s*(?=(?:const|let)\s+[\w$[{])/;
 const OPERAND =
   /^\s*(?:(?:\}\s*)?(?:else\s+)?(?:if|while|switch)\s*\(|return\s+(?=[\w$[{(`!])|for\s*\((?:const|let)\s[\w$\s,:[\]{}]+?\sof\s)/;
 const MAX_LANDMARK_TRIES = 50;
+const MAX_LANDMARKED_LENGTH = 256 * 1024; // each try compiles the whole script
 
 function withLandmark(text, index, lines) {
   if (lines[index - 1]?.endsWith("\\")) return text;
