@@ -75,6 +75,17 @@ def test_a_fault_is_named(read, name, data, message):
         read(name, data)
 
 
+@pytest.mark.parametrize("cell", ["a,", '"\n",'])
+def test_an_endless_row_is_refused_before_it_is_split(read, cell):
+    with pytest.raises(UsageError, match="row 2, has 1,000,000 or more of ','"):
+        read("t.csv", "a,b\n" + cell * 1_000_000)
+
+
+def test_blank_rows_count_towards_the_limit(read):
+    with pytest.raises(UsageError, match="more than 2,000,000 rows"):
+        read("t.csv", "\n" * 2_000_001)
+
+
 def workbook(path, rows):
     with zipfile.ZipFile(path, "w") as book:
         book.writestr(

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, time
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,18 +18,20 @@ from volery.records.errors import UsageError
 Row: TypeAlias = tuple[int, list[str]]
 
 MAX_CELLS = 5_000_000
+MAX_ROWS = 2_000_000
+MAX_ROW_SEPARATORS = 1_000_000
 MAX_UNPACKED_BYTES = 256 << 20
 SAMPLED_ROWS = 50
+_EXCELS_HINT = re.compile(r'"?sep=([^\w" \r\n])"?(?=[\r\n])', re.IGNORECASE)
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 
 def from_text(text: str, path: Path) -> list[Row]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    if declared := re.match(
-        r'"?sep=([^\w" \r\n])"?(?=[\r\n])', text, re.IGNORECASE
-    ):  # Excel's own hint
+    if declared := _EXCELS_HINT.match(text):
         text, delimiter = text[declared.end() :], declared[1]
     else:
-        delimiter = _delimiter(text, "\t" if path.suffix.lower() == ".tsv" else ",")
+        delimiter = _delimiter(text, path, "\t" if path.suffix.lower() == ".tsv" else ",")
     try:
         return _filled(_parse(text, delimiter, path), path)
     except _BadQuote:
@@ -63,20 +66,33 @@ class _BadQuote(UsageError):
 
 
 def _parse(text: str, delimiter: str, path: Path, **dialect: Any) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True, **dialect)
-    line = 1
+    line, separators = 1, 0
+
+    def lines() -> Iterator[str]:
+        """The reader makes a whole row before it can be counted."""
+        nonlocal separators
+        for part in map(itemgetter(0), _LINE.finditer(text)):
+            separators += part.count(delimiter)
+            if separators >= MAX_ROW_SEPARATORS:
+                raise UsageError(
+                    f"{path}, row {line}, has {MAX_ROW_SEPARATORS:,} or more of {delimiter!r}, the limit."
+                )
+            yield part
+
+    reader = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=True, **dialect)
     try:
-        for cells in reader:
+        for cells in islice(reader, MAX_ROWS):
             yield line, cells
-            line = reader.line_num + 1
+            line, separators = reader.line_num + 1, 0
+        if next(reader, None) is not None:
+            raise UsageError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table.")
     except csv.Error:
         raise _BadQuote(
             f"{path}, row {line}: a quoted cell is not closed, or has text after its closing quote."
         ) from None
 
 
-def _delimiter(text: str, usual: str) -> str:
+def _delimiter(text: str, path: Path, usual: str) -> str:
     """The one that gives most rows the same width. If none splits them, it is `usual`.
 
     csv.Sniffer is misled by a title, by prose and by decimal commas.
@@ -86,7 +102,7 @@ def _delimiter(text: str, usual: str) -> str:
         widths: list[int] = []
         is_even = False
         with suppress(_BadQuote):
-            rows = (cells for _, cells in _parse(text, delimiter, Path()) if any(cells))
+            rows = (cells for _, cells in _parse(text, delimiter, path) if any(cells))
             widths.extend(map(len, islice(rows, SAMPLED_ROWS)))
             is_even = len(set(widths)) == 1 and widths[0] > 1
         width, count = max(
@@ -114,7 +130,7 @@ def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
 def _filled(rows: Iterable[Row], path: Path) -> list[Row]:
     filled, width = [], 0
     for number, cells in rows:
-        if any(cell.strip() for cell in cells):
+        if "".join(cells).strip():
             filled.append((number, cells))
             width = max(width, len(cells))
             _check_cells(width * len(filled), path)

@@ -17,7 +17,7 @@ def to_objects(rows: list[Row], path: Path) -> list[dict[str, str]]:
         if count > 1:
             raise UsageError(f'{path}, row {line}: {count} columns are named "{name}". Rename one.')
     for number, cells in body:
-        if any(cell.strip() for cell in cells[len(names) :]):
+        if "".join(cells[len(names) :]).strip():
             raise UsageError(
                 f"{path}, row {number}, has {len(cells)} cells, but the header in row {line} has "
                 f"{len(names)}. Quote a cell that holds the separator, or name the column."
