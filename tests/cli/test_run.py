@@ -21,6 +21,11 @@ def test_a_string_is_printed_as_it_is(volery):
     assert "== Greet\nhello\\u001b\n" in done.err
 
 
+def test_a_script_that_forgets_to_return_is_told_so(volery):
+    done = volery.run("1 + 1")
+    assert (done.code, done.out) == (0, "") and "returned no value" in done.err
+
+
 def test_json_has_the_whole_standing(volery):
     summary = volery.run(THREE, "--id", "three", "--json").json
     assert summary.items() >= {

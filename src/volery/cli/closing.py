@@ -28,6 +28,8 @@ def conclude(archive: Archive, swarm: Summary | str, as_json: bool, *, deliver: 
     elif is_done and not out and summary.value is not None:
         print_value(summary.value)
     say(describe(archive, summary))
+    if is_done and summary.kind is SwarmKind.SCRIPT and summary.value is None:
+        say("The script returned no value.")
     if is_done and out:
         from volery.cli.tables import write_value
 
