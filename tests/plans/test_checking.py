@@ -1,7 +1,7 @@
 import sys
 
 from tests.support.plans import lay_out
-from tests.support.repository import make_repository
+from tests.support.repository import git, make_repository
 
 
 def test_check_catches_gates_that_prove_nothing(volery, model):
@@ -46,6 +46,10 @@ def test_bad_usage_is_told_plainly(volery):
         ("drill",): "needs a pool of 3 accounts",
     }.items():
         done = volery("plan", *arguments)
+        assert (done.code, error in done.err) == (2, True), done.err
+    for branch, error in {"volery/p": "already has a branch", "volery": "Rename it"}.items():
+        git(volery.workspace, "branch", "-M", branch)
+        done = volery("plan", "run", "GOOD.md", "--id", "p")
         assert (done.code, error in done.err) == (2, True), done.err
 
 

@@ -45,7 +45,7 @@ class ConfinedGit:
         done = await run_confined(
             self.git.supervisor, argv, self.sandbox, env=self.env, input=input, timeout=MAX_SECONDS
         )
-        return output_of(commands[0][0], done)
+        return output_of(commands[0], done)
 
     async def hooks_of(self, commit: str) -> Path | None:
         """The folder of hooks as they stand in `commit`, if there are any."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +14,8 @@ from volery.records.errors import UsageError
 CONFIG_VARIABLES = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
 IDENTITY = {"user.name": "Volery", "user.email": "volery@localhost"}
 """For a repository whose settings name no author."""
+GRACE_SECONDS = 10
+"""Killed before it has removed its lock files, git would block the operator's repository."""
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
@@ -27,8 +29,9 @@ def options(settings: dict[str, str]) -> list[str]:
     return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
 
 
-def output_of(command: str, done: Completed) -> str:
+def output_of(arguments: Sequence[str], done: Completed) -> str:
     if done.returncode:
+        command = next(word for word in arguments if word[0] != "-" and "=" not in word)
         said = "it took too long" if done.timed_out else (done.stderr or done.stdout).strip()
         raise UsageError(f"git {command} failed: {said[-2000:] or f'status {done.returncode}'}")
     return done.stdout.removesuffix("\n")
@@ -49,13 +52,13 @@ class Git:
         """`also` is an exit status that is no failure. Past `limit` bytes, the middle is cut."""
         done = await self._run(*NO_HOOKS, *arguments, limit=limit)
         return output_of(
-            arguments[0], replace(done, returncode=0) if done.returncode == also else done
+            arguments, replace(done, returncode=0) if done.returncode == also else done
         )
 
     async def maybe(self, *arguments: str) -> str | None:
         """None where git fails."""
         done = await self._run(*NO_HOOKS, *arguments)
-        return None if done.returncode else output_of(arguments[0], done)
+        return None if done.returncode else output_of(arguments, done)
 
     async def commit_of(self, name: str) -> str | None:
         return await self.maybe("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
@@ -63,7 +66,7 @@ class Git:
     async def settings(self) -> dict[str, str]:
         """As they were when first asked for."""
         if not self._settings:
-            listing = output_of("config", await self._run("config", "--list", "-z"))
+            listing = output_of(["config"], await self._run("config", "--list", "-z"))
             for entry in filter(None, listing.split("\0")):
                 key, has_value, value = entry.partition("\n")
                 self._settings[key] = value if has_value else "true"
@@ -78,7 +81,9 @@ class Git:
         env = clean_environment(os.environ) | {"LC_ALL": "C"}
         env |= {name: os.environ[name] for name in CONFIG_VARIABLES if name in os.environ}
         argv = [git_program(), "-C", str(self.folder), *arguments]
-        return await self.supervisor.run(argv, cwd=Path("/"), env=env, max_output_bytes=limit)
+        return await self.supervisor.run(
+            argv, cwd=Path("/"), env=env, max_output_bytes=limit, grace=GRACE_SECONDS
+        )
 
 
 @dataclass(frozen=True, slots=True)

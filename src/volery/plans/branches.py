@@ -85,6 +85,8 @@ async def base_of(git: Git, name: str) -> str:
         raise UsageError(f"{git.folder} has no commit yet.")
     if await git.commit_of(f"refs/heads/{name}"):
         raise UsageError(f"{git.folder} already has a branch {name}. Choose another --id.")
+    if await git.commit_of("refs/heads/volery"):
+        raise UsageError(f"{git.folder} has a branch volery, so git cannot make {name}. Rename it.")
     if await git.maybe("merge-tree", "--write-tree", base, base) is None:
         raise UsageError("Plans need git 2.38 or later.")
     return base

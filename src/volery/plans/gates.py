@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from volery.plans import bar
 from volery.plans.acts import Plant
 from volery.plans.bench import Bench, tail
-from volery.plans.branches import RECENT_COMMITS, Change
+from volery.plans.branches import Change
 from volery.plans.contract import Measure, Words
 from volery.plans.journal import Proof, Verdict
 from volery.plans.state import State
+
+_MAX_COMMAND_BYTES = 100_000
 
 
 class Unmet(Exception):
@@ -95,12 +97,18 @@ async def _failing(bench: Bench, gates: Iterable[str]) -> list[str]:
 
 
 async def _guard(bench: Bench, gates: Words) -> None:
-    """Many to a sandbox, but not all, as the length of a command is limited."""
+    """All in one sandbox, unless together they are too long or too slow for one command."""
     each = """log=$(eval "$gate" 2>&1) || { printf '%s\\n$ %s\\n' "$log" "$gate"; exit 1; }"""
-    for start in range(0, len(gates), RECENT_COMMITS):
-        batch = shlex.join(gates[start : start + RECENT_COMMITS])
-        if (done := await bench.site.run(f"for gate in {batch}; do {each}; done")).returncode:
-            raise Unmet(f"Your change breaks the gate of a task that has landed.\n{tail(done)}")
+    script = f"for gate in {shlex.join(gates)}; do {each}; done"
+    broken = "Your change breaks the gate of a task that has landed."
+    if gates and len(script.encode()) < _MAX_COMMAND_BYTES:
+        if not (done := await bench.site.run(script)).returncode:
+            return
+        if not done.timed_out:
+            raise Unmet(f"{broken}\n{tail(done)}")
+    for gate in gates:
+        if failed := bar.failure(done := await bench.site.run(gate)):
+            raise Unmet(f"{broken} `{gate}` {failed}.\n{tail(done)}")
 
 
 async def _measure(bench: Bench, measure: Measure, where: str) -> float:

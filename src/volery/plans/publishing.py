@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from volery.host.git import git_program
+from volery.host.git import GRACE_SECONDS, git_program
 from volery.host.worktrees import Worktree
 from volery.plans import acts, bar
 from volery.plans.bench import in_bash, tail
@@ -89,6 +89,7 @@ class Publisher:
             cwd=folder,
             env=env | more | {"GIT_TERMINAL_PROMPT": "0"},
             timeout=services.settings.tools.shell.timeout_seconds,
+            grace=GRACE_SECONDS,
         )
         if failure := bar.failure(done):
             raise UsageError(f"It {failure}:\n{tail(done)}")
