@@ -10,6 +10,7 @@ from volery.cli.progress import tally
 from volery.cli.terminal import elapsed, money, one_line, print_json, print_value, say, spending
 from volery.gateway.archive import Archive
 from volery.records.swarms import Delivery, Failure, Header, Summary, SwarmKind, SwarmStatus
+from volery.store.reading import SwarmReader
 
 _MOST_CAUSES = 10
 _MOST_NAMES = 5
@@ -22,12 +23,13 @@ def conclude(archive: Archive, swarm: Summary | str, as_json: bool, *, deliver: 
     with archive.open(summary.id) as reader:
         summary.value = reader.value()
         out = reader.header().delivery.out if deliver else None
+        told = _describe(reader, summary)
     is_done = summary.status is SwarmStatus.DONE
     if as_json:
         print_json(summary)
     elif is_done and not out and summary.value is not None:
         print_value(summary.value)
-    say(describe(archive, summary))
+    say(told)
     if is_done and summary.kind is SwarmKind.SCRIPT and summary.value is None:
         say("The script returned no value.")
     if is_done and out:
@@ -40,8 +42,12 @@ def conclude(archive: Archive, swarm: Summary | str, as_json: bool, *, deliver: 
 
 def describe(archive: Archive, summary: Summary) -> str:
     with archive.open(summary.id) as reader:
-        header, grants = reader.header(), reader.missing_grants()
-        waiting = 0 if summary.status.finished else reader.waiting_calls()
+        return _describe(reader, summary)
+
+
+def _describe(reader: SwarmReader, summary: Summary) -> str:
+    header, grants = reader.header(), reader.missing_grants()
+    waiting = 0 if summary.status.finished else reader.waiting_calls()
     lines = [_headline(summary, header, waiting), summary.error, *_failures(summary)]
     for tool, count in summary.denials.items():
         lines.append(f"Denied: {tool} ({count:,}x). Grant it with --allow {grants[tool]}")

@@ -24,7 +24,7 @@ def one_line(text: str, width: int = 200) -> str:
 def say(text: str) -> None:
     """On standard error, which carries all but the result."""
     with suppress(OSError):  # a terminal that is gone must not end the swarm
-        print(plain(text), file=sys.stderr, flush=True)
+        print(plain(text) + "\n", end="", file=sys.stderr, flush=True)  # one write, so one piece
 
 
 def print_text(text: str) -> None:
