@@ -1,37 +1,18 @@
 """A crash between the decision to kill a child and its end does not bring the child back."""
 
 import asyncio
-import signal
-import sys
 
+from tests.support.dying import holding, run_until_stored
 from tests.support.model_server import Fail, Stall, until
 from tests.support.parents import calling, connect
 from volery.swarm.swarm import Swarm
 
 NESTED = {"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}}
-# It dies as soon as the first write that holds the given text is committed.
-DIES = """
-import os, signal
-from volery.cli import main
-from volery.store.writing import Store
-
-def write(store, sql, *values, write=Store.write):
-    write(store, sql, *values)
-    if %r in f"{sql} {values}":
-        store._thread.submit(int).result()
-        store._flush()
-        store._thread.submit(os.kill, os.getpid(), signal.SIGKILL).result()
-
-Store.write = write
-main()
-"""
 
 
-def crash_and_resume(volery, model, write, name, source):
+def crash_and_resume(volery, model, rows, name, source):
     """Returns the prompts that the resume sent."""
-    run = ("run", volery.write(name, source), "--id", "a")
-    process = volery.spawn(sys.executable, "-c", DIES % write, *run)
-    assert process.finish().code == -signal.SIGKILL
+    run_until_stored(volery, rows, "run", volery.write(name, source), "--id", "a")
     before = len(model.requests)
     assert volery("resume", "a").code == 0
     return [request.prompt for request in model.requests[before:]]
@@ -53,7 +34,8 @@ def test_the_children_of_a_parent_that_failed(volery, model):
     volery.configure(NESTED)
     model.respond = beside_a_stalled_child(model, {"middle": Fail(400, "No.")})
     source = "await agents.run('middle').catch(() => agents.run('last'))"
-    assert crash_and_resume(volery, model, "('failed',", "s.js", source) == ["last"]
+    failed = "children WHERE status = 'failed'"
+    assert crash_and_resume(volery, model, failed, "s.js", source) == ["last"]
     assert volery.children("a")[1]["error"] == "Its parent ended as failed."
 
 
@@ -63,13 +45,15 @@ def test_the_children_of_a_script_that_ended(volery, model):
     others = beside_a_stalled_child(model, {})
     model.respond = lambda r: calling("exec", code=code) if r.last == "middle" else others(r)
     source = "await agents.run('middle')"
-    assert crash_and_resume(volery, model, "Its script ended", "s.js", source) == ["middle"]
+    doomed = holding("children", "Its script ended")
+    assert crash_and_resume(volery, model, doomed, "s.js", source) == ["middle"]
 
 
 def test_the_loser_of_a_race(volery, model):
     model.respond = beside_a_stalled_child(model, {})
     source = "await race(agents.run('stalled'), agents.run('quick'))\nawait agents.run('last')"
-    assert crash_and_resume(volery, model, "id = ? (1, 1)", "s.py", source) == ["last"]
+    given_up = "children WHERE NOT EXISTS (SELECT 1 FROM calls WHERE id = 1)"
+    assert crash_and_resume(volery, model, given_up, "s.py", source) == ["last"]
     assert volery.children("a")[0]["error"] == "Its caller stopped waiting for it."
 
 

@@ -1,8 +1,6 @@
 """A handoff that is cut short at each of its steps."""
 
 import json
-import signal
-import sys
 
 import pytest
 
@@ -16,41 +14,27 @@ from tests.support.accounts import (
     standings,
     writes_files,
 )
+from tests.support.dying import holding, run_until_stored
 from tests.support.repository import git, make_repository
 
 ONE = "return await agents.run('Write the files')"
-DOOMED = """
-import os, signal, sys
-from volery.cli import main
-from volery.store.database import Writer
+ON_DISK = """
 from volery.swarm import succession
-
-mark = sys.argv.pop(1)
-
-def die():
-    os.kill(os.getpid(), signal.SIGKILL)
-
-def write(store, sql, *row, real=Writer.write):
-    real(store, sql, *row)
-    if mark in repr(row):
-        store.after_commit(die)
 
 async def save(path, data, real=succession._save):
     await real(path, data)
-    if path.name == mark:
+    if path.name == %r:
         die()
 
-Writer.write, succession._save = write, save
-main()
+succession._save = save
 """
-STEPS = {
-    "asked": '"askedAt"',
-    "intent stated": '"name":"handoff"',
-    "packet on disk": "a.1-1.json",
-    "packet stored": '"sha256"',
-    "acceptance on disk": "a.1-1.accepted.json",
-    "successor stored": '"acceptedBy"',
+STORED = {
+    "asked": holding("attempts", '"askedAt"'),
+    "intent stated": holding("steps", '"name":"handoff"'),
+    "packet stored": holding("attempts", '"sha256"'),
+    "successor stored": holding("attempts", '"acceptedBy"'),
 }
+WRITTEN = {"packet on disk": "a.1-1.json", "acceptance on disk": "a.1-1.accepted.json"}
 
 
 @pytest.fixture
@@ -61,15 +45,13 @@ def kill_after(volery, model):
 
     def run_until(step):
         flags = ("--id", "a", "--allow", "write", "--pool", "one,other")
-        process = volery.spawn(
-            sys.executable, "-c", DOOMED, STEPS[step], "run", "script.js", *flags
-        )
-        assert process.finish().code == -signal.SIGKILL
+        rows, patch = STORED.get(step, "steps WHERE 0"), ON_DISK % WRITTEN.get(step)
+        run_until_stored(volery, rows, "run", "script.js", *flags, patch=patch)
 
     return run_until
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", [*STORED, *WRITTEN])
 def test_a_kill_leaves_one_successor_every_file_and_no_lease(volery, model, kill_after, step):
     kill_after(step)
     assert [entry["leases"] for entry in standings(volery).values()] == [0, 0]
