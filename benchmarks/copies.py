@@ -1,5 +1,6 @@
 """A large store, without the wait for its children."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -14,3 +15,4 @@ def multiply(swarm, total):
         listing.write_text(listing.read_text().replace(f'"{swarm.name}"', f'"{copy.name}"'))
         with closing(sqlite3.connect(copy / "swarm.db", isolation_level=None)) as database:
             database.execute(f"UPDATE swarm SET record = {renamed}", [copy.name])
+    os.sync()  # or the disk is still busy with them while the clock runs

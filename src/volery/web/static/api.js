@@ -82,12 +82,13 @@ export async function follow(path, signal, take, onBreak) {
       const { body } = await send(path, { signal: either, headers: { "Last-Event-ID": lastId } });
       const reader = body.pipeThrough(new TextDecoderStream()).getReader();
       for (let rest = "", read; !(read = await reader.read()).done;) {
-        const messages = (rest + read.value).split("\n\n");
-        rest = messages.pop();
+        const text = rest + read.value;
+        const end = text.lastIndexOf("\n\n") + 1;
+        rest = text.slice(end);
         const events = [];
-        for (const line of messages.flatMap((message) => message.split("\n"))) {
+        for (const line of text.slice(0, end).split("\n")) {
           if (line.startsWith("id: ")) lastId = line.slice(4);
-          if (line.startsWith("data: ")) events.push(JSON.parse(line.slice(6)));
+          else if (line.startsWith("data: ")) events.push(JSON.parse(line.slice(6)));
         }
         take(events);
       }

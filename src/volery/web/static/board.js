@@ -80,10 +80,19 @@ export class Board {
   }
 
   #add({ runId, groupId, sessionKey, parentKey, kind, label, phase, at }) {
-    const number = runId.split(".").at(-1);
+    const number = runId.slice(runId.lastIndexOf(".") + 1);
     const row = this.#phase(phase ?? "");
-    const child = { runId, number, kind, label, row, queuedAt: at };
-    Object.assign(child, { status: "queued", stretches: [], below: [] });
+    const child = {
+      runId,
+      number,
+      kind,
+      label,
+      row,
+      queuedAt: at,
+      status: "queued",
+      stretches: [],
+      below: [],
+    };
     const parent = (sessionKey !== parentKey && this.#bySession.get(parentKey)) || this.root;
     for (const list of [this.children, row.children, fold(parent, phase).below]) list.push(child);
     for (const counts of [this.counts, row.counts]) counts.queued += 1;
@@ -107,7 +116,7 @@ export class Board {
       counts[child.status] -= 1;
       counts[status] += 1;
     }
-    Object.assign(child, facts, { status });
+    Object.assign(child, facts).status = status;
   }
 }
 

@@ -32,7 +32,11 @@ export function openDots(_, swarm) {
     return [
       filter.draw(board.counts),
       shown.length
-        ? h("div.phases", { "data-size": areSmall ? "small" : "large", ...events }, shown.map(phase))
+        ? h(
+            "div.phases",
+            { "data-size": areSmall ? "small" : "large", ...events },
+            shown.map(phase),
+          )
         : empty(t(filter.isSet ? "filter.none" : "dots.none")),
       swarm.standing.value.canStop &&
         board.waiting > 0 &&

@@ -9,6 +9,8 @@ const SHEET = 1000;
 /** It divides each count of columns that the styles give to small dots. */
 const STRIP = 25;
 const ROUND = ["done", "queued"];
+/** Most strips of a large swarm. `patch` passes over a sketch that it has drawn before. */
+const ALL_DONE = h("div.strip", runs(Array(STRIP).fill({ status: "done" })));
 
 /** `row.reached` holds where each strip begins whose dots are links. */
 export function sheets(here, row, children, areSmall) {
@@ -34,9 +36,9 @@ export function sheets(here, row, children, areSmall) {
   const strip = (start) => {
     const some = children.slice(start, start + STRIP);
     const isFolded = areSmall && !reached.has(start);
+    if (isFolded && some.length === STRIP && some.every(isDone)) return ALL_DONE;
     return h(
       "div.strip",
-      { "data-index": start },
       isFolded ? runs(some) : some.map((child, n) => link(here, child, start + n)),
     );
   };
@@ -49,7 +51,16 @@ export function sheets(here, row, children, areSmall) {
   );
 }
 
-const indexOf = (element) => Number(element.closest("[data-index]")?.dataset.index ?? 0);
+const isDone = (child) => child.status === "done";
+
+const place = (element) => [...element.parentNode.children].indexOf(element);
+
+/** Of a link's child, or else of the first child of the strip. */
+function indexOf(element) {
+  const strip = element.closest(".strip");
+  if (!strip) return 0;
+  return Number(element.dataset.index ?? SHEET * place(strip.parentNode) + STRIP * place(strip));
+}
 
 const steps = (from, to, step) =>
   Array.from({ length: Math.ceil((to - from) / step) }, (_, n) => from + n * step);

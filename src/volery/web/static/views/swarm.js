@@ -21,8 +21,9 @@ const TABS = {
   script: openScripts,
   log: openLog,
 };
-/** A long log comes in many pieces, which are drawn no more often than this. */
-const FRAME_MS = 100;
+/** A batch of events comes in pieces, which should cost one frame. A long log may cost more. */
+const GATHER_MS = 10;
+const FRAME_MS = 120;
 
 export function openSwarm(signal, id) {
   const path = `/swarms/${id}`;
@@ -38,16 +39,21 @@ export function openSwarm(signal, id) {
   };
   const [pane, drawer] = [slot(signal), slot(signal)];
   const redrawSoon = throttled(redraw);
-  let createdAt;
+  const isRunning = () => (standing.value?.status ?? "running") === "running";
+  let createdAt, ticking;
 
   function take(events) {
     for (const event of events) swarm.board.apply(event);
     if (events.some(({ type }) => type === "changed" || type === "unowned")) standing.refresh();
+    tick();
+  }
+  /** The clock of a running swarm goes on when no event comes. */
+  function tick() {
     redrawSoon();
+    clearTimeout(ticking);
+    ticking = setTimeout(() => !signal.aborted && isRunning() && tick(), 1000);
   }
   follow(`${path}/events`, signal, take, () => standing.refresh());
-  const ticking = setInterval(() => standing.value?.status === "running" && redrawSoon(), 1000);
-  signal.addEventListener("abort", () => clearInterval(ticking));
 
   return (route) => {
     if (!standing.value || standing.error) return h("main.page", problem(standing.error));
@@ -93,7 +99,7 @@ function slot(signal) {
   };
 }
 
-/** The first call acts at once, and those that follow it closely act together. */
+/** Calls that follow each other closely act together. */
 function throttled(act) {
   let timer = null;
   let last = 0;
@@ -103,7 +109,7 @@ function throttled(act) {
         [timer, last] = [null, performance.now()];
         act();
       },
-      last + FRAME_MS - performance.now(),
+      Math.max(GATHER_MS, last + FRAME_MS - performance.now()),
     );
   };
 }
