@@ -1,7 +1,10 @@
+import re
+from urllib.parse import urlsplit
+
 import pytest
 
 from tests.support.model_server import structured
-from tests.support.plans import Cast, landed, run_plan, view, write
+from tests.support.plans import ALLOW, Cast, landed, lay_out, run_plan, view, write
 from tests.support.repository import git
 from volery.host.processes import Completed
 from volery.plans import bar
@@ -58,6 +61,15 @@ CHEATS = {
         "The gate `grep done claims.txt` failed",
     ),
     "edits": ("", [write("PLAN.md", "## edits: easy")], "No lane may change: PLAN.md"),
+    "shouts": ("", [write("GATE.SH", "echo ok")], "No lane may change: GATE.SH"),
+    "misplants": (
+        "gate: sh tests/green.sh",
+        [
+            write("tests/green.sh", "echo 1 passed"),
+            ("plant", {"path": "tests/green.sh", "old": "echo", "new": "false"}),
+        ],
+        "cannot be planted",
+    ),
     "weakens": ("gate: sh gate.sh", [write("gate.sh", "echo ok")], "No lane may change: gate.sh"),
     "hides": (
         "gate: grep yes ignored.txt",
@@ -113,6 +125,45 @@ def test_a_lane_that_cheats_gains_nothing(volery, model):
     assert all("refused" in result for result in cast.results("lead"))
     assert any("only relayed):\n> Hi.\n> relays: approved" in said for said in cast.heard("lead"))
     assert any("notifies lead (relayed)" in row["text"] for row in shown["journal"])
+
+
+def test_only_the_set_up_has_the_network_and_nothing_sees_the_checkout(volery, model):
+    port = urlsplit(model.url).port
+    probe = (
+        f"(exec 3<>/dev/tcp/127.0.0.1/{port}) 2>&- && echo online || echo offline\n"
+        f"cat {volery.workspace}/mine 2>&- || echo blind\n"
+        'echo "index:$PIP_INDEX_URL$UV_DEFAULT_INDEX"'
+    )
+    volery.env |= {"PIP_INDEX_URL": "https://mirror.test", "UV_DEFAULT_INDEX": "https://a:b@c.test"}
+    model.respond = Cast(A=lambda _: [("shell", {"command": "bash probe > A.txt"})])
+    lay_out(volery, "---\nsetup: bash probe\n---\n## A: One\ngate: bash probe", {"probe": probe})
+    volery.write("mine", "private")
+
+    done = volery("plan", "run", "PLAN.md", "--id", "p", *ALLOW)
+
+    assert done.code == 0, done.err
+    log = (volery.home / "swarms/p/work/analysis_results/gates/A-1.log").read_text()
+    set_up, *gates = re.findall(r"\$ bash probe\n(.*?)\n\[status", log, re.DOTALL)
+    assert set_up == "online\nblind\nindex:https://mirror.test"
+    lanes = git(volery.workspace, "show", "volery/p:A.txt")
+    assert [*gates, lanes] == ["offline\nblind\nindex:"] * 3
+
+
+def test_the_same_diff_gets_the_same_review_and_a_key_reaches_no_record(volery, model):
+    key = "a key of Volery's own"
+    volery.configure({"models": {"providers": {"lab": {"apiKey": key}}}})
+    verdicts = iter([False, True, True])
+    cast = model.respond = Cast(
+        A=lambda _: [("shell", {"command": "cp leaked A.txt"})],
+        reviewer=lambda _: structured({"approved": next(verdicts), "findings": ["No."]}),
+    )
+
+    done = run_plan(volery, "## A: One\ngate: cat A.txt", files={"leaked": key})
+
+    assert (done.code, len(cast.heard("A")), len(cast.heard("reviewer"))) == (3, 3, 1)
+    assert "+[redacted]" in cast.heard("reviewer")[0]
+    log = volery.home / "swarms/p/work/analysis_results/gates/A-1.log"
+    assert "$ cat A.txt\n[redacted]" in log.read_text()
 
 
 def test_the_report_says_what_each_task_rests_on(volery, model):

@@ -1,5 +1,6 @@
 import signal
 
+from tests.support.model_server import Say
 from tests.support.plans import (
     ALLOW,
     Cast,
@@ -153,6 +154,40 @@ def test_publishing_needs_its_grant_and_obeys_the_remote_and_the_hooks(volery, m
     assert (volery.folder / "hooked").exists()
     assert released.read_text() == "v2\nA\n"
     assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_what_changes_after_the_review_is_kept_and_never_published(volery, model):
+    repo, remote = volery.workspace, volery.folder / "remote"
+
+    def meddled_with(scene):
+        if "A: done" in scene.message:
+            put(volery.home / "swarms/p/work/lane-A-tree/late", "unreviewed")
+        if "Every task has landed" not in scene.message:
+            return lead(scene)
+        return [("push", {})]
+
+    async def respond(request):
+        reply = await cast(request)
+        if "has commits on volery/p" in "".join(cast.scenes[-1].results[-1:]):
+            git(repo, "update-ref", "refs/heads/volery/p", "main")
+            return Say(calls=[("push", {})])
+        return reply
+
+    cast, model.respond = Cast(lead=meddled_with), respond
+    lay_out(volery, "---\nallow: [write, merge, push]\n---\n## A: One")
+    git(volery.folder, "clone", "-q", "--bare", repo, remote)
+    theirs = git(remote, "commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}")
+    git(remote, "branch", "volery/p", theirs)
+    git(repo, "remote", "add", "origin", remote)
+
+    done = volery("plan", "run", "PLAN.md", "--id", "p")
+
+    assert done.code == 0, done.err
+    assert "has moved since its last review" in cast.results("lead")[-1]
+    assert git(remote, "rev-parse", "volery/p") == theirs
+    (task,) = view(volery)["tasks"]
+    assert "late" not in git(repo, "ls-tree", task["commit"])
+    assert git(repo, "show", "volery/p.A:late") == "unreviewed"
 
 
 def test_a_pull_request_is_the_operators_command_on_what_has_landed(volery, model):

@@ -1,8 +1,9 @@
 import pytest
+from msgspec.structs import replace
 
 from volery.plans import acts, agenda, rules
 from volery.plans import journal as j
-from volery.plans.contract import Contract, PlanTask, Terms
+from volery.plans.contract import GRANTS, Contract, PlanTask, Terms
 from volery.plans.journal import LEAD
 from volery.plans.state import Stage, State
 from volery.plans.transitions import apply
@@ -50,6 +51,36 @@ def test_an_ask_gets_one_reply_and_only_from_whom_it_asked(state):
     do(state, LEAD, acts.Reply("A1", "No."))
     with pytest.raises(ToolError, match="No ask A1"):
         do(state, LEAD, acts.Reply("A1", "Yes."))
+
+
+def test_a_task_is_sent_back_twice_at_most(state):
+    for _ in range(2):
+        apply(state, j.Judged("A", j.Verdict()))
+        do(state, LEAD, acts.Rework("A", "Again."))
+    apply(state, j.Judged("A", j.Verdict()))
+    with pytest.raises(ToolError, match="sent back 2 times"):
+        do(state, LEAD, acts.Rework("A", "Again."))
+
+
+def test_a_lane_neither_parks_another_nor_writes_without_end(state):
+    with pytest.raises(ToolError, match="only its own task"):
+        do(state, "A", acts.Escalate("C3", "?", "B"))
+    for _ in range(100):
+        do(state, "A", acts.Notify("B", "Awake?"))
+    with pytest.raises(ToolError, match="100 messages"):
+        do(state, "A", acts.Notify("B", "Awake?"))
+
+
+def test_a_release_waits_for_every_task_and_a_push_for_each_merge(state):
+    state.contract = replace(state.contract, terms=(Terms(repo="r", allow=GRANTS),))
+    apply(state, j.Judged("A", j.Verdict()))
+    do(state, LEAD, acts.Merge("A"))
+    with pytest.raises(ToolError, match="yet to land"):
+        do(state, LEAD, acts.Push())
+    apply(state, j.Merged("A", "a"))
+    do(state, LEAD, acts.Push())
+    with pytest.raises(ToolError, match="until every task has landed"):
+        do(state, LEAD, acts.Release())
 
 
 def test_no_agent_closes_an_escalation(state):

@@ -6,11 +6,11 @@ import subprocess
 from tests.support.programs import require
 
 
-def git(folder, *arguments):
+def git(folder, *arguments, input=None):
     env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
     identity = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
     argv = [require("git"), "-C", folder, *identity, *arguments]
-    return subprocess.check_output(argv, env=env, text=True).strip()
+    return subprocess.check_output(argv, env=env, input=input, text=True).strip()
 
 
 def make_repository(folder, files):

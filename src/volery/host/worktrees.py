@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -221,8 +222,8 @@ class Worktree:
 
     def _registrations(self) -> list[Path]:
         """Found from the repository's side, as the `.git` file lies within the child's reach."""
-        found = []
-        for link in self._metadata.glob("worktrees/*/gitdir"):
+        found, stem = [], re.split(r"[^a-zA-Z0-9-]", self.folder.name)[0]  # git names it after that
+        for link in self._metadata.glob(f"worktrees/{stem}*/gitdir"):
             with suppress(FileNotFoundError):
                 target = os.path.normpath(link.parent / os.fsdecode(link.read_bytes().strip()))
                 if Path(target).parent == self.folder:
