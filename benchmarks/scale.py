@@ -4,16 +4,16 @@ import json
 import os
 import re
 import shutil
-import sqlite3
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 import click
 
+from benchmarks.copies import multiply
 from benchmarks.trial import HERE, instant_model, last_words, settings, started
 
 VOLERY = Path(sys.executable).with_name("volery")
@@ -88,13 +88,7 @@ def resume(bench):
 
 def stored(bench):
     bench.time(bench.run("s0", 1_000))
-    for number in range(1, 1_000):
-        copy = Path(shutil.copytree(bench.swarms / "s0", bench.swarms / f"s{number}"))
-        listing = copy / "listing.json"
-        listing.write_text(listing.read_text().replace('"s0"', f'"{copy.name}"'))
-        with closing(sqlite3.connect(copy / "swarm.db", isolation_level=None)) as database:
-            renamed = "CAST(json_set(CAST(record AS TEXT), '$.id', ?) AS BLOB)"
-            database.execute(f"UPDATE swarm SET record = {renamed}", [copy.name])
+    multiply(bench.swarms / "s0", 1_000)
     print("\nWith 1,000 swarms of 1,000 children stored:")
     for command in (["ls"], ["show", "s500"], ["show", "s0.500"]):
         print(f"  volery {' '.join(command)}: {bench.time(bench.start(*command))[0]:.2f} s")

@@ -228,10 +228,10 @@ async def test_a_wrong_token_is_told(chat, owner):
 
 
 @only(Telegram)
-@pytest.mark.parametrize("reply", ["echo", "garbage"])
-async def test_the_token_stays_out_of_notices(chat, owner, reply):
+@pytest.mark.parametrize(("reply", "told"), [("echo", "bot[redacted]/send"), ("garbage", "failed")])
+async def test_the_token_stays_out_of_notices(chat, owner, reply, told):
     async def handle(http):
-        if reply == "garbage":  # aiohttp's error then names the URL
+        if reply == "garbage":
             http.transport.write(b"not HTTP\r\n\r\n")
         return web.json_response({"description": f"No {http.path}"}, status=404)
 
@@ -240,7 +240,7 @@ async def test_the_token_stays_out_of_notices(chat, owner, reply):
         emit(spawned(1))
         await until(lambda: chat.posts)
     [notice] = owner.notices
-    assert "bot[redacted]/sendMessage" in notice
+    assert told in notice and chat.token not in notice
 
 
 @only(Slack)

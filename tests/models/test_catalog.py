@@ -109,5 +109,5 @@ model = Catalog(settings, {{}}, pathlib.Path()).get("lab/m")
 model.priced, model.context_window
 print(*sys.modules)"""
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert "aiohttp" in loaded
-    assert not loaded & {"genai_prices", "pydantic", "mistralrs", "huggingface_hub"}
+    assert "pycurl" in loaded
+    assert not loaded & {"aiohttp", "genai_prices", "pydantic", "mistralrs", "huggingface_hub"}

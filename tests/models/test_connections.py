@@ -1,15 +1,18 @@
 import asyncio
+import gzip
+import json
+import re
 import ssl
 import subprocess
+from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
-from yarl import URL
 
-from tests.support.model_server import until
+from tests.support.model_server import KEY, until
 from tests.support.programs import require
-from volery.models.connections import proxy_for
+from volery.models.network import proxy_for
 from volery.records.errors import Fault
 
 PROXY = "http://proxy.test:3128"
@@ -31,7 +34,7 @@ PROXY = "http://proxy.test:3128"
     ],
 )
 def test_which_proxy(url, environ, proxy):
-    assert proxy_for(URL(url), environ) == proxy
+    assert proxy_for(url, environ) == proxy
 
 
 async def test_requests_go_through_the_proxy(connect, server):
@@ -44,11 +47,105 @@ async def test_requests_go_through_the_proxy(connect, server):
     assert "pass word1" in client.catalog.secrets()
 
 
-async def test_a_proxy_of_another_kind_is_named(connect, server):
-    environ = {"ALL_PROXY": server.origin.replace("http", "socks5")}
+@asynccontextmanager
+async def speaking(converse):
+    """A server for what aiohttp's will not say. Yields its address."""
+
+    async def accept(reader, writer):
+        with closing(writer), suppress(asyncio.IncompleteReadError):
+            await converse(reader, writer)
+
+    async with await asyncio.start_server(accept, "127.0.0.1", 0) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+async def hear(reader):
+    head = await reader.readuntil(b"\r\n\r\n")
+    length = re.search(rb"Content-Length: (\d+)", head)
+    return head + await reader.readexactly(int(length[1]) if length else 0)
+
+
+def whole(text, *headers, encode=bytes):
+    choice = {"message": {"content": text}, "finish_reason": "stop"}
+    body = encode(json.dumps({"choices": [choice]}).encode())
+    lines = ["HTTP/1.1 200 OK", "content-TYPE: application/json", f"Content-Length: {len(body)}"]
+    return "\r\n".join([*lines, *headers, "", ""]).encode() + body
+
+
+async def test_a_socks_proxy(connect):
+    async def converse(reader, writer):
+        await reader.readexactly((await reader.readexactly(2))[1])
+        writer.write(b"\5\0")
+        host = await reader.readexactly((await reader.readexactly(5))[4] + 2)
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await hear(reader)
+        writer.write(whole(host[:-2].decode()))
+
+    async with speaking(converse) as address:
+        environ = {"ALL_PROXY": f"socks5h://{address}"}
+        reply = await connect(baseUrl="http://model.invalid/v1", environ=environ).ask()
+    assert reply.message.text == "model.invalid"
+
+
+async def test_a_proxy_of_an_unknown_kind_is_named(connect, server):
+    environ = {"ALL_PROXY": server.origin.replace("http://", "gopher://me:pass-word-1@")}
     error = await connect(baseUrl="http://model.invalid/v1", environ=environ).error()
-    assert (error.fault, server.requests) == (Fault.UNAVAILABLE, [])
-    assert "proxy" in str(error)
+    assert "proxy" in str(error) and "pass-word-1" not in str(error) and not server.requests
+
+
+@pytest.mark.parametrize(("status", "fault"), [(407, Fault.UNAVAILABLE), (502, Fault.TRANSIENT)])
+async def test_a_proxy_that_refuses_a_tunnel_never_sees_the_key(connect, status, fault):
+    heard = []
+
+    async def converse(reader, writer):
+        heard.append(await hear(reader))
+        writer.write(b"HTTP/1.1 %d No\r\nContent-Length: 0\r\n\r\n" % status)
+
+    async with speaking(converse) as address:
+        environ = {"HTTPS_PROXY": address}
+        error = await connect(baseUrl="https://model.invalid/v1", environ=environ).error()
+    assert (error.fault, str(error)) == (fault, f"lab/m: the proxy answered {status}")
+    assert len(heard) == 1 and KEY.encode() not in heard[0]
+
+
+async def test_a_request_that_dies_with_a_kept_connection_is_not_sent_again(connect):
+    heard = []
+
+    async def converse(reader, writer):
+        heard.append(await hear(reader))
+        writer.write(whole("first"))
+        heard.append(await hear(reader))
+
+    async with speaking(converse) as address:
+        client = connect(baseUrl=f"http://{address}")
+        await client.ask()
+        error = await client.error()
+    assert (error.fault, len(heard)) == (Fault.TRANSIENT, 2)
+    assert "closed it without a reply" in str(error)
+
+
+async def test_an_interim_response_and_gzip_are_seen_through(connect):
+    async def converse(reader, writer):
+        assert b"Expect" not in await hear(reader)
+        writer.write(b"HTTP/1.1 103 Early Hints\r\nContent-Type: text/html\r\n\r\n")
+        writer.write(whole("packed", "Content-Encoding: gzip", encode=gzip.compress))
+
+    async with speaking(converse) as address:
+        reply = await connect(baseUrl=f"http://{address}").ask("x" * 2_000_000)
+    assert reply.message.text == "packed"
+
+
+async def test_an_address_and_headers_go_out_as_they_were_set(connect):
+    async def converse(reader, writer):
+        writer.write(whole((await hear(reader)).decode().partition("\r\n\r\n")[0]))
+
+    async with speaking(converse) as address:
+        headers = {"authorization": "Own", "X-Empty": "", "X-Team": "équipe"}
+        client = connect(baseUrl=f"http://{address}/a b/é/?v=1 2#x", headers=headers)
+        lines = (await client.ask()).message.text.split("\r\n")
+    assert lines[0] == "POST /a%20b/%C3%A9/chat/completions?v=1%202 HTTP/1.1"
+    assert {"authorization: Own", "X-Empty:", "X-Team: équipe"} <= set(lines)
+    assert KEY not in "".join(lines)
 
 
 async def test_a_private_ca(connect, tmp_path):

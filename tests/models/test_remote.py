@@ -17,7 +17,7 @@ from tests.support.model_server import (
     Stall,
     until,
 )
-from volery.models import remote
+from volery.models import streams
 from volery.records.errors import Fault
 from volery.records.messages import AssistantMessage, RateHint, Stop, ToolCall, ToolMessage, Usage
 
@@ -116,7 +116,7 @@ async def test_a_slow_stream_outlives_the_stall_limit(connect, server):
 
 @pytest.mark.parametrize("trouble", [Cut, Stall])
 async def test_a_whole_reply_survives_its_connection(connect, server, trouble, monkeypatch):
-    monkeypatch.setattr(remote, "LINGER_SECONDS", 0.05)
+    monkeypatch.setattr(streams, "LINGER_SECONDS", 0.05)
     last = {"choices": [{"delta": {"content": "paid for"}, "finish_reason": "stop"}]}
     server.respond = lambda _: trouble(Slow(Raw([last]), 0), after=1)
     assert (await connect().ask()).message.text == "paid for"
@@ -199,7 +199,7 @@ async def test_a_server_that_is_down_is_transient(connect):
 
 
 async def test_an_oversized_reply_is_refused(connect, server, monkeypatch):
-    monkeypatch.setattr(remote, "MAX_REPLY_BYTES", 1 << 20)
+    monkeypatch.setattr(streams, "MAX_REPLY_BYTES", 1 << 20)
     server.respond = lambda _: Raw([b"data: " + b"x" * (2 << 20)])
     error = await connect().error()
     assert (error.fault, str(error)) == (Fault.REQUEST, "lab/m: the reply is over 1 MiB")
@@ -243,7 +243,8 @@ async def test_a_lost_connection_is_told_in_plain_words(connect, server):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
-        assert f"{address} refused it" in str(await connect(baseUrl=f"http://{address}").error())
+        told = str(await connect(baseUrl=f"http://{address}").error())
+    assert address.partition(":")[2] in told and "Is the server running?" in told
 
 
 async def test_half_an_emoji_does_not_spoil_a_reply(connect, server):

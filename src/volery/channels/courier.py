@@ -8,17 +8,16 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from hashlib import sha256
 from itertools import chain
+from urllib.parse import urlencode
 
-import aiohttp
-from aiohttp.http import HttpProcessingError
-from yarl import URL
+import msgspec
 
 from volery.channels.bulletin import Bulletin
 from volery.channels.vendors import VENDORS, Answer, Note, Request, interpret
 from volery.config.channels import Channel
-from volery.models.connections import Connections, proxy_for
+from volery.models.connections import Connections, Response, Target, Unanswered
 from volery.models.faults import tidy
-from volery.records.errors import ModelError, StoreError
+from volery.records.errors import StoreError
 from volery.records.events import Event
 from volery.store.channels import Post, read_posts, save_post
 from volery.swarm.swarm import Swarm
@@ -173,26 +172,17 @@ class Courier:
         return await self._send(request, post.message_id)
 
     async def _send(self, request: Request, message_id: str = "") -> Answer:
-        vendor = self._vendor
+        vendor, response = self._vendor, Response(REQUEST_SECONDS)
+        url = f"{(self._channel.base_url or vendor.base_url).rstrip('/')}/{request.path}"
+        url += f"?{urlencode(request.query)}" if request.query else ""
+        body = None if request.body is None else msgspec.json.encode(request.body)
         try:
-            url = URL(self._channel.base_url or vendor.base_url) / request.path
-            async with self._http.session.request(
-                request.method,
-                url,
-                json=request.body,
-                params=request.query,
-                headers=vendor.headers(),
-                proxy=proxy_for(url, self._http.environ),
-                ssl=self._http.tls if url.scheme == "https" else True,
-                allow_redirects=False,  # They would carry the token wherever the server says.
-                timeout=aiohttp.ClientTimeout(REQUEST_SECONDS),
-            ) as response:
-                raw = await response.read()
+            await self._http.send(Target(url, vendor.headers(), request.method), body, response)
         except TimeoutError:
             return Answer(error=f"no reply in {REQUEST_SECONDS} s")
-        except (aiohttp.ClientError, HttpProcessingError, ModelError, ValueError) as error:
-            return Answer(error=f"the connection failed: {error}")
-        return interpret(vendor, response.status, response.headers, raw, message_id)
+        except (Unanswered, ValueError) as error:
+            return Answer(error=str(error))
+        return interpret(vendor, response.status, response.headers, response.body, message_id)
 
     def _tell(self, trouble: str) -> None:
         told = tidy(f"channels.{self._name}: {trouble}", self._swarm.services.secrets)

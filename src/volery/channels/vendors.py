@@ -172,8 +172,8 @@ class Discord(Vendor):
     def answer(self, body: Json, headers: Mapping[str, str], message_id: str) -> Answer:
         match body:
             case {"id": str(found)}:
-                is_spent = headers.get("X-RateLimit-Remaining") == "0"
-                return Answer(found, wait=_seconds(headers, "X-RateLimit-Reset-After") * is_spent)
+                is_spent = headers.get("x-ratelimit-remaining") == "0"
+                return Answer(found, wait=_seconds(headers, "x-ratelimit-reset-after") * is_spent)
             case {"retry_after": int(wait) | float(wait)}:
                 return Answer(wait=wait)
             case {"message": str(error)}:
@@ -202,14 +202,14 @@ VENDORS: dict[str, type[Vendor]] = {"slack": Slack, "telegram": Telegram, "disco
 
 
 def interpret(
-    vendor: Vendor, status: int, headers: Mapping[str, str], raw: bytes, message_id: str
+    vendor: Vendor, status: int, headers: Mapping[str, str], raw: bytearray, message_id: str
 ) -> Answer:
     try:
         body = msgspec.json.decode(raw)
     except (ValueError, RecursionError):
         body = None
     answer = vendor.answer(body, headers, message_id)
-    answer.wait = answer.wait or _seconds(headers, "Retry-After")
+    answer.wait = answer.wait or _seconds(headers, "retry-after")
     answer.error = answer.error or f"an unexpected reply, with status {status}"
     answer.body = body
     return answer

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from volery.config.agents import Roster
 from volery.config.schema import Settings
-from volery.models.connections import CA_VARIABLES
+from volery.models.network import CA_VARIABLES
 from volery.models.providers import PRESETS
 from volery.records.swarms import Grant
 

@@ -1,80 +1,175 @@
-"""The one HTTP session of all models, and the proxy and CA variables that apply to it."""
+"""HTTP requests through libcurl, which takes half the time of a client written in Python."""
 
-import ssl
-import urllib.request
+import errno
+import os
+import time
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cached_property
-from ipaddress import ip_address, ip_network
 
-import aiohttp
-from yarl import URL
+import msgspec
+import pycurl
 
-from volery.records.errors import Fault, ModelError
+from volery.models.network import authorities, proxy_for
+from volery.records.errors import Fault
 
-CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 CONNECT_SECONDS = 30
+_WATCH_SECONDS = 0.25
+_BASE_HEADERS = {"User-Agent": "volery", "Content-Type": "application/json"}
+_BAD_CERTIFICATE = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE)
 
 
-def proxy_for(url: URL, environ: Mapping[str, str]) -> str | None:
-    """Decided once for a model: aiohttp's `trust_env` would ask a thread on every request."""
-
-    def variable(name: str) -> str:
-        return environ.get(name, environ.get(name.upper(), "")).strip()
-
-    proxy = variable(f"{url.scheme}_proxy") or variable("all_proxy")
-    exempt = [entry.strip() for entry in variable("no_proxy").split(",")]
-    if not proxy or "*" in exempt or url.host == "localhost":
-        return None
-    with suppress(ValueError):
-        address = ip_address(url.host or "")
-        if address.is_loopback:
-            return None
-        for entry in exempt:
-            with suppress(ValueError):
-                if address in ip_network(entry, strict=False):
-                    return None
-    bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-    if bypass(f"{url.host}:{url.port}", {"no": ",".join(exempt)}):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+class Unanswered(Exception):
+    def __init__(self, trouble: str, fault: Fault = Fault.TRANSIENT) -> None:
+        super().__init__(trouble)
+        self.fault = fault
 
 
-def avoid_stale_reuse(response: aiohttp.ClientResponse) -> None:
-    """llama.cpp promises to keep a connection, and then drops it just after the stream."""
-    protocol = response.connection.protocol if response.connection else None
-    if protocol is not None and response.headers.get("Server") == "llama.cpp":
-        protocol.force_close()
+class Target(msgspec.Struct, frozen=True):
+    url: str
+    headers: Mapping[str, str]
+    method: str = "POST"
+    reuses_connections: bool = True
+
+
+class Response:
+    """Filled in as it arrives. A subclass may take the body piece by piece."""
+
+    def __init__(self, seconds: float) -> None:
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        """By lower-case name."""
+        self.body = bytearray()
+        self.deadline = time.monotonic() + seconds
+
+    def take(self, piece: bytes) -> None:
+        self.body += piece
 
 
 class Connections:
+    """Sends each request once, and follows no redirect, which would carry a key elsewhere."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
-        self._session: aiohttp.ClientSession | None = None
+        self._multi = pycurl.AsyncCurlMulti(close_handles=True)
+        # The scheduler alone decides how many are in use.
+        self._multi.setopt(pycurl.M_MAXCONNECTS, 1 << 16)
+        self._idle: list[tuple[Target, pycurl.Curl]] = []
 
-    @property
-    def session(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                # The scheduler alone decides how many requests are in flight.
-                connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
-                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                headers={"User-Agent": "volery", "Content-Type": "application/json"},
-            )
-        return self._session
-
-    @cached_property
-    def tls(self) -> ssl.SSLContext:
-        name = next((name for name in CA_VARIABLES if self.environ.get(name)), "")
-        file, folder = self.environ.get(name), self.environ.get("SSL_CERT_DIR") or None
-        try:
-            return ssl.create_default_context(cafile=file, capath=folder)
-        except OSError as error:
-            message = f"cannot load the certificates that {name or 'SSL_CERT_DIR'} names: {error}"
-            raise ModelError(message, Fault.UNAVAILABLE) from None
+    async def send(self, target: Target, body: bytes | None, response: Response) -> None:
+        """Raises Unanswered, TimeoutError at the response's deadline, or what `take` raises."""
+        last, handle = self._idle.pop() if self._idle else (None, pycurl.Curl())
+        if last is not target:
+            self._aim(handle, target)
+        await _Transfer(self._multi, handle, body, response).finish()
+        self._idle.append((target, handle))
 
     async def aclose(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        await self._multi.aclose()
+        self._idle.clear()
+
+    def _aim(self, handle: pycurl.Curl, target: Target) -> None:
+        given = [*_BASE_HEADERS.items(), *target.headers.items()]
+        lines = {name.lower(): f"{name}: {text}" if text else f"{name};" for name, text in given}
+        file, folder = authorities(self.environ)
+        options = {
+            pycurl.URL: target.url.encode(),
+            pycurl.CUSTOMREQUEST: target.method,
+            pycurl.HTTPHEADER: [b"Expect:", *(line.encode() for line in lines.values())],
+            pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
+            # On one shared HTTP/2 connection, a single fault would lose every reply in flight.
+            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+            pycurl.ACCEPT_ENCODING: "gzip, deflate",
+            pycurl.CONNECTTIMEOUT: CONNECT_SECONDS,
+            pycurl.FRESH_CONNECT: not target.reuses_connections,
+            pycurl.FORBID_REUSE: not target.reuses_connections,
+            pycurl.NOSIGNAL: True,
+            pycurl.PROXY: os.fsencode(proxy_for(target.url, self.environ) or ""),
+            pycurl.NOPROXY: "",
+            **dict.fromkeys((pycurl.CAINFO, pycurl.PROXY_CAINFO), file and os.fsencode(file)),
+            **dict.fromkeys((pycurl.CAPATH, pycurl.PROXY_CAPATH), folder and os.fsencode(folder)),
+        }
+        handle.reset()
+        for option, value in options.items():
+            handle.setopt(option, value)
+
+
+class _Transfer:
+    """One request, from libcurl's callbacks to its end."""
+
+    def __init__(
+        self,
+        multi: pycurl.AsyncCurlMulti,
+        handle: pycurl.Curl,
+        body: bytes | None,
+        response: Response,
+    ) -> None:
+        self._handle, self._response = handle, response
+        self._head: list[bytes] = []
+        self._was_sent = False
+        self._failure: Exception | None = None
+        if body is None:
+            handle.setopt(pycurl.HTTPGET, True)
+        else:
+            handle.setopt(pycurl.POSTFIELDS, body)
+        handle.setopt(pycurl.PREREQFUNCTION, self._before_sending)
+        handle.setopt(pycurl.HEADERFUNCTION, self._head.append)
+        handle.setopt(pycurl.WRITEFUNCTION, self._on_body)
+        self._done = multi.add_handle(handle)
+
+    async def finish(self) -> None:
+        self._watch()
+        try:
+            await self._done
+        except pycurl.error as error:
+            raise self._failure or self._explain(*error.args) from None
+        finally:
+            self._timer.cancel()
+            self._read_head()
+
+    def _watch(self) -> None:
+        """One slow timer costs less than a new one for each piece of a stream."""
+        left = self._response.deadline - time.monotonic()
+        self._timer = self._done.get_loop().call_later(min(left, _WATCH_SECONDS), self._watch)
+        if left <= 0 and not self._done.done():
+            self._done.set_exception(TimeoutError())
+
+    def _before_sending(self, *_: object) -> int:
+        """If a kept connection dies, libcurl tries another. But the request may have been paid."""
+        self._head.clear()  # that of a proxy's tunnel
+        is_again, self._was_sent = self._was_sent, True
+        return pycurl.PREREQFUNC_ABORT if is_again else pycurl.PREREQFUNC_OK
+
+    def _on_body(self, piece: bytes) -> int:
+        try:
+            self._read_head()
+            self._response.take(piece)
+        except Exception as error:
+            self._failure = error
+            return 0
+        return len(piece)
+
+    def _read_head(self) -> None:
+        response = self._response
+        if response.status or not self._was_sent:
+            return
+        for line in b"".join(self._head).decode(errors="replace").split("\n"):
+            name, _, text = line.partition(":")
+            if name.startswith("HTTP/"):  # an interim response may have come first
+                response.status, response.headers = int(line.split()[1][:3]), {}
+            elif text:
+                response.headers[name.lower()] = text.strip()
+
+    def _explain(self, code: int, words: str) -> Unanswered:
+        if (status := self._handle.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:
+            fault = Fault.TRANSIENT if status >= 500 else Fault.UNAVAILABLE
+            return Unanswered(f"the proxy answered {status}", fault)
+        if code in _BAD_CERTIFICATE:
+            return Unanswered(f"{words}. SSL_CERT_FILE can name a private CA.", Fault.UNAVAILABLE)
+        if code == pycurl.E_URL_MALFORMAT:
+            return Unanswered(words, Fault.UNAVAILABLE)
+        if self._head and self._was_sent:
+            words = "it was cut in the middle of the reply"
+        elif code in (pycurl.E_ABORTED_BY_CALLBACK, pycurl.E_GOT_NOTHING):
+            words = "the server closed it without a reply"
+        elif self._handle.getinfo(pycurl.OS_ERRNO) == errno.ECONNREFUSED:
+            words += ". Is the server running?"
+        return Unanswered(f"the connection failed: {words}")

@@ -64,7 +64,7 @@ class Status(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self not in (Status.QUEUED, Status.RUNNING)
+        return self not in ("queued", "running")
 
 
 class Outcome(Record):
