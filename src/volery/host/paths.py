@@ -1,5 +1,6 @@
 """Where Volery keeps things."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,11 @@ from volery.records.errors import UsageError
 
 # No dot, since a dot parts a swarm's id from the rest of a runId.
 _SWARM_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+
+def expanded(path: str | Path) -> Path:
+    """As in a shell, an unknown user's `~name` stays as it is. Path.expanduser would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 class SwarmFolder(msgspec.Struct, frozen=True):
@@ -50,7 +56,7 @@ class Home(msgspec.Struct, frozen=True):
             import platformdirs
 
             chosen = platformdirs.user_state_dir("volery")
-        return cls(Path(chosen).expanduser().resolve())
+        return cls(expanded(chosen).resolve())
 
     @property
     def swarms(self) -> Path:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -11,6 +10,7 @@ import mcp_types as types
 from mcp.shared.message import SessionMessage
 
 from volery.config.schema import McpServer
+from volery.host.paths import expanded
 from volery.host.processes import Supervisor
 
 _KEPT_BYTES = 1 << 16
@@ -30,7 +30,7 @@ class StdioServer:
         server = self._server
         async with self._supervisor.spawn(
             [server.command or "", *server.args],
-            cwd=Path(server.cwd).expanduser() if server.cwd else None,
+            cwd=expanded(server.cwd) if server.cwd else None,
             env=server.env,
             stdin=asyncio.subprocess.PIPE,
         ) as process:

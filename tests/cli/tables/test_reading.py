@@ -132,6 +132,8 @@ def test_inline_json():
     assert read_args('{"a": 1}') == {"a": 1}
     with pytest.raises(UsageError, match="@FILE"):
         read_args("rows.csv")
+    with pytest.raises(UsageError, match="Cannot read ~data/rows"):
+        read_args("@~data/rows.csv")
 
 
 def test_first_rows():

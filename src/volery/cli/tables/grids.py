@@ -75,7 +75,8 @@ def _parse(text: str, delimiter: str, path: Path, **dialect: Any) -> Iterator[Ro
             separators += part.count(delimiter)
             if separators >= MAX_ROW_SEPARATORS:
                 raise UsageError(
-                    f"{path}, row {line}, has {MAX_ROW_SEPARATORS:,} or more of {delimiter!r}, the limit."
+                    f"{path}, row {line}, has {MAX_ROW_SEPARATORS:,} or more of {delimiter!r}, "
+                    "the limit."
                 )
             yield part
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from volery.host.paths import expanded
 from volery.records.base import Json
 from volery.records.errors import UsageError
 
@@ -15,7 +16,7 @@ def read_args(text: str) -> Json:
     """JSON, or @FILE. A table becomes an array of objects."""
     if not text.startswith("@"):
         return _decode(text, "--args", " Quote text as JSON, or name a file as @FILE.")
-    path = Path(text[1:]).expanduser()
+    path = expanded(text[1:])
     ending = path.suffix.lower()
     if ending not in _ENDINGS:
         raise UsageError(f"--args cannot read {path}: its name must end in {', '.join(_ENDINGS)}.")
