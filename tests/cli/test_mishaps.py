@@ -26,7 +26,7 @@ def shell(volery, line):
     [
         (["ask", LATIN_1], "not UTF-8"),
         (["run", "a.js", "--out", f"{LATIN_1}.json"], "not UTF-8"),
-        (["run", "a.js", "--workspace", "~nobody-at-all/x"], "no such home"),
+        (["run", "a.js", "--workspace", "~nobody-at-all/x"], "~nobody-at-all/x is not a folder"),
         (["run", "a.js", "--workspace", "x" * 5000], "x" * 50),
         (["run", "a.js", "--max-cost", "abc"], "not an amount"),
         (["export", "a", "--format", "csv", "--out", "a.json"], "no .csv file"),

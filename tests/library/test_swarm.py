@@ -206,6 +206,9 @@ async def test_mistakes_are_named_before_any_request(model, volery):
         with pytest.raises(UsageError, match=name):
             Swarm(**{name: value})
     await (await Swarm(allow="", wait_for_reset=0, max_cost=1).open()).close()
+    for path in ("workspace", "config"):
+        with pytest.raises(UsageError, match="~nobody-at-all"):
+            await Swarm(**{path: "~nobody-at-all/x"}).open()
     with pytest.raises(UsageError, match="not open"):
         await Swarm().run("hi")
     async with Swarm("job") as swarm:

@@ -17,7 +17,7 @@ from volery.gateway.owned import Owned
 from volery.gateway.remote import ask_owner, until_released
 from volery.host import control
 from volery.host.locks import OwnerLock
-from volery.host.paths import Home, SwarmFolder
+from volery.host.paths import Home, SwarmFolder, expanded
 from volery.host.processes import Supervisor
 from volery.records.base import overlay
 from volery.records.children import Task
@@ -222,6 +222,6 @@ class Gateway:
 def _anchored(grant: Grant) -> Grant:
     """With absolute paths, since a resume may start in another folder."""
     workspace, config = (
-        path and str(Path(path).expanduser().resolve()) for path in (grant.workspace, grant.config)
+        path and str(expanded(path).resolve()) for path in (grant.workspace, grant.config)
     )
     return overlay(grant, Grant(workspace=workspace, config=config))

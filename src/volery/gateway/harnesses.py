@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 
 from volery.accounts.directory import Account, provider_of
 from volery.accounts.ledger import Ledger
@@ -15,7 +14,7 @@ from volery.harnesses.clis import open_cli
 from volery.harnesses.native import NativeHarness
 from volery.harnesses.protocol import Harness
 from volery.harnesses.remote import Pools, is_remote
-from volery.host.paths import Home, SwarmFolder
+from volery.host.paths import Home, SwarmFolder, expanded
 from volery.records.children import Task
 from volery.records.errors import UsageError
 from volery.records.events import Downloading
@@ -131,5 +130,5 @@ class Harnesses:
             context=self._context,
             environ=self._environ,
             folder=self._folder.path,
-            home=Path(home).expanduser().resolve() if home else None,
+            home=expanded(home).resolve() if home else None,
         )

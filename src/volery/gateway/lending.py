@@ -11,6 +11,7 @@ from volery.harnesses.protocol import AttemptSpec
 from volery.harnesses.remote.port import Post
 from volery.harnesses.remote.server import Server
 from volery.harnesses.remote.wire import Assignment
+from volery.host.paths import expanded
 from volery.plans.bench import variables
 from volery.records.base import Json
 from volery.records.errors import Fault, ModelError, UsageError
@@ -39,7 +40,7 @@ def lend(services: Services, server: Server, task: Assignment, workspace: Path, 
         tools["shell"] = _exporting(env, tools["shell"])
     hidden, tls = services.context.hidden, server.profile.tls
     if isinstance(tls, Tls) and tls.key_file:
-        hidden += (Path(tls.key_file).expanduser().resolve(),)
+        hidden += (expanded(tls.key_file).resolve(),)
     return Post(
         spec=msgspec.structs.replace(spec, model=model, workspace=str(workspace), placement=None),
         withheld=withheld,

@@ -3,10 +3,10 @@
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from volery.config.agents import Roster
 from volery.config.schema import Settings
+from volery.host.paths import expanded
 from volery.models.network import CA_VARIABLES
 from volery.models.providers import PRESETS
 from volery.records.swarms import Grant
@@ -25,8 +25,7 @@ def setup_for(
 ) -> str:
     """It names the variables that hold keys, and never their values."""
     seconds = Roster(settings, Grant()).main.swarm.wait_timeout_seconds_max + _SLACK_SECONDS
-    paths = {name: Path(environ[name]) for name in _PINNED_VARIABLES if environ.get(name)}
-    pinned = {name: str(path.expanduser().absolute()) for name, path in paths.items()}
+    pinned = {n: str(expanded(environ[n]).absolute()) for n in _PINNED_VARIABLES if environ.get(n)}
     program = {"command": command[0], "args": command[1:]}
     if client == "claude":
         entry = program | {"env": pinned, "alwaysLoad": True, "timeout": 1000 * seconds}

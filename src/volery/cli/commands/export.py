@@ -8,6 +8,7 @@ from volery.cli.options import json_option
 from volery.cli.tables import write_rows, write_value
 from volery.cli.terminal import print_json, print_text
 from volery.gateway.archive import Archive
+from volery.host.paths import expanded
 from volery.records.base import Json, to_json
 from volery.records.children import Child, Task
 from volery.records.errors import UsageError
@@ -29,7 +30,7 @@ async def command(
     with archive.open(swarm_id) as reader:
         rows = (_row(child, reader.task(child.number)) for child in reader.children())
         if out:
-            write_value(list(rows), out.expanduser())
+            write_value(list(rows), expanded(out))
         elif format == "json":
             print_json(list(rows))
         elif format == "csv":

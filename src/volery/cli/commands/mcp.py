@@ -14,6 +14,7 @@ from volery.cli.options import grant_options
 from volery.cli.terminal import print_text, say
 from volery.config.loading import load_settings
 from volery.gateway.gateway import Gateway, new_header
+from volery.host.paths import expanded
 from volery.records.errors import UsageError
 from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
 from volery.tools.policy import check_grants
@@ -77,6 +78,7 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
             await serve(parent, incoming, outgoing, offers)
     except* OSError as lost:  # as when the client goes away without closing our input first
         say(f"volery: Cannot reach the client: {lost.exceptions[0]}")
+        sys.unraisablehook = lambda _: None  # the SDK's files fail again as they are freed
     exiting.cancel()
     return _last_words(gateway, header.id)
 
@@ -95,7 +97,7 @@ def _flags(grant: Grant, key: str | None) -> Iterator[str]:
         if value is None:
             continue
         if name in ("workspace", "config"):
-            value = Path(value).expanduser().resolve()
+            value = expanded(value).resolve()
         elif name == "wait_for_reset":
             value = f"{value:.0f}s"
         elif isinstance(value, tuple):

@@ -9,6 +9,7 @@ from volery.cli.launch import with_gateway
 from volery.cli.options import COUNT, grant_options, id_option, json_option
 from volery.gateway.gateway import Gateway, new_header
 from volery.gateway.owned import Owned
+from volery.host.paths import expanded
 from volery.records.base import to_json
 from volery.records.errors import UsageError
 from volery.records.swarms import Delivery, Grant, SwarmKind
@@ -46,8 +47,8 @@ async def command(
     if out:
         from volery.cli.tables import check_out
 
-        check_out(out.expanduser())
-        header.delivery.out = str(out.expanduser().absolute())
+        check_out(expanded(out))
+        header.delivery.out = str(expanded(out).absolute())
     begin = partial(Owned.begin_script, program=program)
     if detached:
         return await detach(gateway, header, begin, as_json)
