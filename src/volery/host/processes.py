@@ -211,8 +211,8 @@ class _Capture:
     """The start and the end of a stream."""
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._kept = bytearray()
+        self._half = limit // 2
+        self._start, self._end = bytearray(), bytearray()
         self.dropped = 0
 
     @contextmanager
@@ -232,12 +232,13 @@ class _Capture:
 
     def _read(self, reader: int) -> None:
         with suppress(BlockingIOError):
-            self._kept += os.read(reader, 1 << 20)  # the most that a pipe holds
-        if (excess := len(self._kept) - self._limit) > 0:
-            del self._kept[self._limit // 2 : self._limit // 2 + excess]
-            self.dropped += excess
+            chunk = os.read(reader, 1 << 20)  # the most that a pipe holds
+            room = self._half - len(self._start)
+            self._start += chunk[:room]
+            self._end += chunk[room:]
+            self.dropped += max(0, len(self._end) - self._half)
+            del self._end[: -self._half]
 
     def text(self) -> str:
         gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
-        half = self._limit // 2
-        return (self._kept[:half] + gap + self._kept[half:]).decode(errors="replace")
+        return (self._start + gap + self._end).decode(errors="replace")
