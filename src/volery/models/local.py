@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from volery.config.schema import ModelEntry
+from volery.host.paths import expanded
 from volery.models import local_files
 from volery.models.faults import tidy
 from volery.models.local_engine import Cancel, Done, Failed, Fetched, Generate, Output, Text
@@ -39,7 +40,7 @@ def locate(model_id: str) -> str:
     if find_spec("mistralrs") is None or find_spec("huggingface_hub") is None:
         raise UsageError(f"local/{model_id} needs an extra: pip install 'volery[local]'")
     if model_id.startswith(("/", "./", "../", "~/")):
-        folder = Path(model_id).expanduser().resolve()
+        folder = expanded(model_id).resolve()
         if not (folder / "config.json").is_file():
             raise UsageError(f"local/{model_id}: {folder} is not a folder with a config.json")
         return str(folder)

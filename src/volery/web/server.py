@@ -9,7 +9,6 @@ import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
-from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -19,7 +18,7 @@ from volery.gateway.gateway import Gateway
 from volery.gateway.remote import until_released
 from volery.host import control
 from volery.host.locks import OwnerLock
-from volery.host.paths import SwarmFolder
+from volery.host.paths import SwarmFolder, expanded
 from volery.records.base import overlay
 from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant
@@ -73,9 +72,9 @@ async def serve(
 
 def _session_grant(gateway: Gateway, flags: Grant) -> Grant:
     """A mistake in the flags or the settings shows now, rather than at the first session."""
-    config = Path(flags.config).expanduser().resolve() if flags.config else None
+    config = expanded(flags.config).resolve() if flags.config else None
     check_grants(flags.allow or (), load_settings(config, gateway.environ).mcp_servers)
-    workspace = Path(flags.workspace or ".").expanduser().resolve()
+    workspace = expanded(flags.workspace or ".").resolve()
     if not workspace.is_dir():
         raise UsageError(f"The workspace {workspace} is not a folder.")
     fixed = Grant(workspace=str(workspace), config=str(config) if config else None, opted_in=False)

@@ -10,6 +10,7 @@ from tests.support.model_server import Broken, Fail, Raw, Say
 from volery.harnesses.clis import harness
 from volery.harnesses.clis.claude import ClaudeCode
 from volery.harnesses.clis.codex import Codex
+from volery.host import processes
 from volery.host.processes import Supervisor
 from volery.models.protocol import ModelRequest
 from volery.records.errors import Fault, ModelError
@@ -191,6 +192,14 @@ async def test_faults(talk, model, reply, fault):
         await talk.say("go")
     assert caught.value.fault is fault
     assert "sk-dummy" not in str(caught.value)
+
+
+async def test_a_reply_past_the_limit_fails_its_request(talk, model, monkeypatch):
+    monkeypatch.setattr(processes, "MAX_LINE_BYTES", 2 << 20)
+    script(model, "x" * (3 << 20))
+    with pytest.raises(ModelError, match="the reply is over") as caught:
+        await talk.say("go")
+    assert caught.value.fault is Fault.REQUEST
 
 
 async def test_a_reply_that_was_cut_off_says_so(talk, model):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from volery.config.placement import Profile
-from volery.harnesses.remote import line
+from volery.harnesses.remote import wire
 from volery.harnesses.remote.line import GatewayEnd, WorkerEnd
 from volery.harnesses.remote.server import Lost
 from volery.harnesses.remote.wire import Answer, Report
@@ -52,7 +52,7 @@ async def test_nothing_is_heard_once_the_gateway_has_hung_up():
 
 
 async def test_a_message_past_the_limit_is_an_error_in_both_directions(monkeypatch):
-    monkeypatch.setattr(line, "MAX_MESSAGE_BYTES", 1 << 20)
+    monkeypatch.setattr(wire, "MAX_MESSAGE_BYTES", 1 << 20)
     worker = Stammering()
     assert "The limit is 1 MiB" in (await worker.send(Report())).error
     with pytest.raises(UsageError, match="The limit is 1 MiB"):

@@ -8,7 +8,7 @@ from typing import IO, TypeAlias
 
 import msgspec
 
-from volery.host.processes import Process
+from volery.host.processes import MAX_LINE_BYTES, Process
 from volery.models.protocol import ModelRequest
 from volery.models.wires.base import Draft
 from volery.records.base import Json
@@ -39,11 +39,14 @@ class Lines:
         try:
             async with asyncio.timeout(SILENCE_SECONDS):
                 while line := await self._stdout.readline():
-                    with suppress(msgspec.DecodeError):  # a wrapper script may print, too
+                    with suppress(ValueError):  # a wrapper script may print, too
                         return msgspec.json.decode(line, type=dict)
                 code = await self.process.wait()
         except TimeoutError:
             raise ModelError(f"silent for {SILENCE_SECONDS} s", Fault.TRANSIENT) from None
+        except ValueError:
+            too_long = f"the reply is over {MAX_LINE_BYTES >> 20} MiB"
+            raise ModelError(too_long, Fault.REQUEST) from None
         self._stderr.seek(0)
         last_words = self._stderr.read()[-600:].decode(errors="replace")
         was_killed = not 0 <= code < 128

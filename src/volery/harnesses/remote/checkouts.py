@@ -15,7 +15,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from volery.harnesses.remote.wire import MAX_MESSAGE_BYTES, Source
+from volery.harnesses.remote.wire import MAX_MESSAGE_BYTES, Source, check_size
 from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.git import Git, git_program, repository_lock
 from volery.host.processes import Supervisor
@@ -58,21 +58,23 @@ class Checkout:
     async def changes(self) -> bytes:
         """A patch from the head commit to the files as they are."""
         async with self._confined() as git:
-            await git("add", "--all")
-            await git("diff-index", "--cached", "--binary", f"--output={git.scratch}/patch", "HEAD")
-            return git.file("patch").read_bytes()
+            diff = ("diff-index", "--cached", "--binary", f"--output={git.scratch}/patch", "HEAD")
+            await git.chain(("add", "--all"), diff)
+            patch = git.file("patch")
+            check_size(patch.stat().st_size)
+            return patch.read_bytes()
 
     async def impose(self, changes: bytes) -> None:
         """Makes the files what `changes` says, whatever they were. So it is safe to repeat."""
         async with self._confined() as git:
             patch = git.scratch / "patch"
             patch.write_bytes(changes)
-            await git("read-tree", "--reset", "HEAD")
-            if changes:
-                await git("apply", "--cached", str(patch))
-            wanted = await git("write-tree")
-            await git("add", "--all")
-            await git("read-tree", "--reset", "-u", wanted)
+            wanted = await git.chain(
+                ("read-tree", "--reset", "HEAD"),
+                *([("apply", "--cached", str(patch))] if changes else []),
+                ("write-tree",),
+            )
+            await git.chain(("add", "--all"), ("read-tree", "--reset", "-u", wanted))
 
     def make_workspace(self, prefix: str) -> Path:
         workspace = (self.folder / prefix).resolve()

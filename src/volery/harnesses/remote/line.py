@@ -12,7 +12,7 @@ import msgspec
 import zstandard
 
 from volery.harnesses.remote.server import Lost, Say, Server
-from volery.harnesses.remote.wire import MAX_MESSAGE_BYTES, Answer, Claim, Report
+from volery.harnesses.remote.wire import Answer, Claim, Report, check_size
 from volery.records.errors import UsageError
 
 _PIECE_BYTES = 500_000  # Temporal warns from 512 KiB, and refuses from 2 MiB
@@ -114,11 +114,7 @@ class GatewayEnd:
 
 def _split(message: Report | Answer) -> list[bytes]:
     data = msgspec.json.encode(message)
-    if len(data) > MAX_MESSAGE_BYTES:
-        raise UsageError(
-            f"{len(data) >> 20} MiB of text or files would pass between gateway and worker "
-            f"at once. The limit is {MAX_MESSAGE_BYTES >> 20} MiB."
-        )
+    check_size(len(data))
     data = zstandard.compress(data, 1)
     return [data[at : at + _PIECE_BYTES] for at in range(0, len(data), _PIECE_BYTES)]
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from functools import cache
-from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from temporalio import activity
@@ -16,6 +15,7 @@ from temporalio.service import GrpcCompression, RetryConfig, RPCError, RPCStatus
 from temporalio.worker import CustomSlotSupplier, FixedSizeSlotSupplier, Worker, WorkerTuner
 
 from volery.config.placement import Profile, Tls
+from volery.host.paths import expanded
 from volery.records.errors import UsageError
 from volery.records.redaction import redact
 
@@ -169,7 +169,7 @@ def _load(tls: Tls) -> TLSConfig:
         raise UsageError("A profile's tls needs both certFile and keyFile, or neither.")
     try:
         ca, cert, key = (
-            Path(path).expanduser().read_bytes() if path else None
+            expanded(path).read_bytes() if path else None
             for path in (tls.ca_file, tls.cert_file, tls.key_file)
         )
     except OSError as error:

@@ -9,11 +9,19 @@ from volery.records.base import Record
 from volery.records.capacity import Reading
 from volery.records.children import Outcome, Step
 from volery.records.effects import ToolOutcome
-from volery.records.errors import Fault
+from volery.records.errors import Fault, UsageError
 from volery.records.messages import ToolCall, ToolMessage
 
 MAX_MESSAGE_BYTES = 256 << 20
 Hash: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32,64}\Z")]
+
+
+def check_size(size: int) -> None:
+    if size > MAX_MESSAGE_BYTES:
+        raise UsageError(
+            f"{size >> 20} MiB of text or files would pass between gateway and worker "
+            f"at once. The limit is {MAX_MESSAGE_BYTES >> 20} MiB."
+        )
 
 
 class Claim(Record, tag=True):
