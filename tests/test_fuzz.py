@@ -1,28 +1,44 @@
 """The parsers that Volery has of its own give the right value, or refuse in their own words."""
 
+import ast
 import csv
 import io
 import json
+import math
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
+import msgspec
 import pyjson5
+import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from tests.support.model_wires import WIRES, Say
 from volery.cli.options import duration
-from volery.cli.tables import grids, headers
+from volery.cli.tables import grids, headers, write_rows
 from volery.config.agents import Roster
 from volery.config.document import read_document
 from volery.config.loading import parse_settings
 from volery.config.patching import patch_settings
+from volery.config.redaction import redacted
+from volery.config.schema import Settings
+from volery.models.faults import refusal
+from volery.models.limits import seconds_until
 from volery.models.sse import EventSplitter
+from volery.models.wires import completions, messages, responses
+from volery.models.wires.base import ErrorEvent
+from volery.plans.reading import read_plan
 from volery.records.children import Task
 from volery.records.errors import ToolError, UsageError
+from volery.records.scripts import Language, Program
+from volery.records.surrogates import mend_surrogates
 from volery.records.swarms import Grant
 from volery.scripts.agent_types import apply_agent_type
+from volery.scripts.engines.javascript.source_map import map_lines
+from volery.scripts.engines.python.source import with_first_line
 from volery.tools.patterns import glob_matcher, ignore_rules
 
 fuzz = settings(
@@ -194,3 +210,125 @@ def test_a_duration_is_a_finite_time_or_says_what_one_is(text):
         assert 0 <= duration(text) < 1e14
     except ValueError as error:
         assert "such as" in str(error)
+
+
+FRONT_MATTER = soup(
+    *("pool: ", "allow: ", "env: ", "gate: ", "pr: ", "protect: ", "x", "pr", "A=1", "\n", "\n- "),
+    *("[", "]", "{", "}", ": ", "&a ", "*a", "!!int ", "<<", "'", "? ", "\t", '"\\ud800"', "\x85"),
+)
+TASKS = soup(
+    *("\n## T1: a", "\n## t1: b", "\n## T2: ", "\n# ", "\n```", "\n<!--", "\n---\n", "\r", "`"),
+    *("\ngate: ", "\nafter: ", "\nmeasure: ", "\nrepo: ", "\nplan: ", "\nplacement: ", "\n- **"),
+    *("T1", "T2", "x", ".", "~x", "PLAN.md", " <= 1", "%", ","),
+)
+
+
+@fuzz
+@given(FRONT_MATTER | st.just("gate: x"), TASKS)
+def test_any_text_is_a_plan_or_an_error_that_names_its_file(tmp_path, matter, tasks):
+    (tmp_path / ".git").mkdir(exist_ok=True)
+    (path := tmp_path / "PLAN.md").write_text(f"---\n{matter}\n---\n## T0: First{tasks}")
+    try:
+        assert read_plan(path, Grant(workspace=str(tmp_path)), Settings()).tasks
+    except UsageError as error:
+        assert str(error).startswith(str(path))
+
+
+@fuzz
+@given(soup(*"019.smhdT:-+Z ,٣", "ms", "min", "2027-01-04", "Mon, 04 Jan ", "9999", "GMT", "inf"))
+def test_a_stated_wait_is_a_finite_time_or_none(text):
+    seconds = seconds_until(text, 1.8e9)
+    assert seconds is None or 0 <= seconds < math.inf
+
+
+ERROR_KEYS = st.sampled_from(["error", "response", "message", "code", "metadata", "retry_after"])
+ERROR_WORDS = soup("try again in ", "1s", "quota", "\x1b", "\n", "hunter2-secret", "é")
+
+
+@fuzz
+@given(st.sampled_from([200, 400, 429, 503]), nested(ERROR_KEYS, ERROR_WORDS | SCALARS))
+def test_any_refusal_is_one_clean_line(status, body):
+    message = str(refusal("m", status, json.dumps(body), {}, ["hunter2-secret"]))
+    assert message.isprintable() and "hunter2" not in message
+
+
+@st.composite
+def damaged(draw, value):
+    """With one part, at any depth, swapped for something else."""
+    if not value or not isinstance(value, dict | list) or draw(st.integers(0, 5)) == 5:
+        return draw(nested(st.sampled_from(["type", "index", "text"]), SCALARS))
+    key = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    value = value.copy()
+    value[key] = draw(damaged(value[key]))
+    return value
+
+
+@pytest.mark.parametrize(
+    ("server", "wire"),
+    [*zip(WIRES, (completions.Completions, responses.Responses, messages.Messages), strict=True)],
+)
+@fuzz
+@given(st.data())
+def test_a_damaged_stream_is_a_reply_or_a_known_error(server, wire, data):
+    say = Say("hello", calls=[("read", {"path": "a"})])
+    events = [event for event in server.events(say, {"model": "m"}) if isinstance(event, dict)]
+    at = data.draw(st.integers(0, len(events) - 1))
+    events[at] = data.draw(damaged(events[at]))
+    draft = wire.draft(lambda _: None)
+    with suppress(ErrorEvent, msgspec.DecodeError):
+        for event in events:
+            draft.feed(mend_surrogates(json.dumps(event).encode()))
+        assert all(call.id and call.arguments for call in draft.message("m").calls)
+
+
+@fuzz
+@given(soup("\\", "u", "d83d", "\ud83d", "\ude00", '"', "a"))
+def test_only_lone_surrogates_are_mended(text):
+    expected = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    assert msgspec.json.decode(mend_surrogates(json.dumps(text).encode())) == expected
+
+
+@fuzz
+@given(
+    soup("a", ".", ":1", "/", "/v1", "[", "]"),
+    st.sampled_from(["u:hunter2@{}", "hunter2@{}", "{}/hunter2", "{}?k=hunter2", "{}#hunter2"]),
+)
+def test_an_address_is_shown_without_its_secret(host, form):
+    servers = {"a": {"url": f"https://{form.format(f'h{host}')}"}}
+    assert "hunter2" not in str(redacted(parse_settings({"mcpServers": servers}, "f")))
+
+
+@fuzz
+@given(soup(*'=+-@;" \t\r\n1a\uff1d'))
+def test_no_written_cell_is_a_formula(cell):
+    text = io.StringIO()
+    write_rows([{"a": cell}], text, "csv")
+    [_, [found]] = csv.reader(io.StringIO(text.getvalue(), newline=""))
+    assert found.replace("'", "") == cell
+    if not found.lstrip("+-").isdecimal():
+        assert not any(part.lstrip().startswith((*"=+-@\uff1d",)) for part in found.split(";"))
+
+
+@pytest.mark.parametrize("padding", [0, 128 << 10], ids=["short", "long"])
+@fuzz
+@given(st.lists(st.sampled_from([" ", "\n", ": Row\n", "\n\n// é\n", "<T>"]), max_size=20))
+def test_each_word_of_typescript_is_traced_to_its_line(padding, gaps):
+    pieces = [f"{gap} w{n}_" for n, gap in enumerate(gaps)]
+    output = "\n".join(f"w{n}_" for n in range(len(gaps)))
+    marks = map_lines("".join(pieces) + " " * padding, output)
+    lines = accumulate((piece.count("\n") for piece in pieces), initial=1)
+    assert marks[: len(gaps)] == [[(0, line)] for line in lines][1:]
+
+
+FUTURE = "from __future__ import annotations\n"
+
+
+@fuzz
+@given(soup(FUTURE, '"""a"""\n', "# a\r\n", "\n", "x = 1\r", f"x = '''\n{FUTURE}'''\n"))
+def test_a_python_script_keeps_its_lines_and_all_but_its_future_imports(source):
+    def statements(text, shift):
+        kept = [node for node in ast.parse(text).body if not isinstance(node, ast.ImportFrom)]
+        return [(node.lineno + shift, ast.dump(node)) for node in kept]
+
+    fed = with_first_line("", Program("a.py", Language.PYTHON, source))
+    assert statements(fed, 0) == statements(source, 1)
