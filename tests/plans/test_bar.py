@@ -138,6 +138,8 @@ def test_only_the_set_up_has_the_network_and_nothing_sees_the_checkout(volery, m
     model.respond = Cast(A=lambda _: [("shell", {"command": "bash probe > A.txt"})])
     lay_out(volery, "---\nsetup: bash probe\n---\n## A: One\ngate: bash probe", {"probe": probe})
     volery.write("mine", "private")
+    # As it would be anywhere but in a home or a temporary folder.
+    volery.configure({"tools": {"shell": {"readable": [str(volery.workspace)]}}})
 
     done = volery("plan", "run", "PLAN.md", "--id", "p", *ALLOW)
 

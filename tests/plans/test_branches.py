@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from tests.support.repository import git, make_repository
@@ -29,3 +31,11 @@ async def test_no_path_is_left_out_of_a_change_however_many_there_are(branch):
 
     assert sum(map(len, change.paths)) > MAX_OUTPUT_BYTES
     assert len(change.paths) == len(names) ** 3 + 1
+
+
+async def test_a_lock_that_another_git_holds_for_a_moment_is_waited_for(branch):
+    base = await branch.tip("main")
+    commit = await branch.commit("main^{tree}", "A", base)
+    (lock := branch.repository.metadata / f"{branch.ref}.lock").touch()
+    asyncio.get_running_loop().call_later(0.5, lock.unlink)
+    assert await branch.move(base, commit)

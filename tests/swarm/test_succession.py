@@ -1,6 +1,7 @@
 """A handoff that is cut short at each of its steps."""
 
 import json
+import sys
 
 import pytest
 
@@ -91,6 +92,27 @@ def test_a_stale_packet_is_refused_and_nothing_stays_verified(
     assert packet == packet_in(model.requests[-1])
     assert (packet["verified"], packet["not_verified"][1:]) == ([], ["1.txt"])
     assert packet["head"] == git(volery.workspace, "rev-parse", "HEAD")
+
+
+MEDDLED_WITH_IN_A_WAIT = """
+from pathlib import Path
+from volery.cli import main
+from volery.swarm.tenancy import Tenancy
+
+async def find(tenancy, *arguments, real=Tenancy.find, **options):
+    async with tenancy._run.waiting():
+        Path("2.txt").write_text("y")
+    return await real(tenancy, *arguments, **options)
+
+Tenancy.find = find
+main()
+"""
+
+
+def test_the_checkout_is_looked_at_again_after_a_wait_for_an_account(volery, kill_after):
+    kill_after("packet stored")
+    resumed = volery.spawn(sys.executable, "-c", MEDDLED_WITH_IN_A_WAIT, "resume", "a").finish()
+    assert (resumed.out, "files have changed: 2.txt" in resumed.err) == ("all written\n", True)
 
 
 def test_there_is_no_way_back_once_a_packet_is_written(volery, model, kill_after):

@@ -19,6 +19,7 @@ from volery.gateway.gateway import Gateway, new_header
 from volery.gateway.owned import Owned
 from volery.gateway.remote import ask_owner
 from volery.host.git import Git
+from volery.host.paths import expanded
 from volery.host.processes import Supervisor
 from volery.plans import drill
 from volery.plans.branches import base_of, branch_of
@@ -68,7 +69,7 @@ def load_contract(
     check_grants(grant.allow or (), settings.mcp_servers)
     if not Roster(settings, grant).main.swarm.enabled:
         raise UsageError("A plan is a swarm, and tools.swarm.enabled is false in the settings.")
-    return read_plan(path.expanduser(), replace(grant, pool=named), settings, before)
+    return read_plan(expanded(path), replace(grant, pool=named), settings, before)
 
 
 async def prepare(

@@ -16,6 +16,7 @@ from pathlib import Path
 from volery.host.access import Sandbox
 from volery.host.confinement import run_confined
 from volery.host.git import IDENTITY, Git, git_program, output_of
+from volery.host.paths import expanded
 from volery.records.errors import UsageError
 
 MAX_SECONDS = 600
@@ -84,10 +85,10 @@ async def confined_git(
     """`folder` is the work tree, and `metadata` the real repository's `.git`."""
     scratch = folder.with_name(f"{folder.name}.scratch")
     settings = await git.settings()
-    hooks = Path(settings.get("core.hookspath") or metadata / "hooks").expanduser()
+    hooks = expanded(settings.get("core.hookspath") or metadata / "hooks")
     if hooks.parts[:1] in ((".git",), ("..",), ()):
         hooks = (metadata.parent / hooks).resolve()
-    ignored = Path(settings.get("core.excludesfile", "~/.config/git/ignore")).expanduser()
+    ignored = expanded(settings.get("core.excludesfile", "~/.config/git/ignore"))
     borrowed = IDENTITY | {
         key: settings[key] for key in filter(BORROWED_SETTINGS.fullmatch, settings)
     }

@@ -16,7 +16,13 @@ IDENTITY = {"user.name": "Volery", "user.email": "volery@localhost"}
 """For a repository whose settings name no author."""
 GRACE_SECONDS = 10
 """Killed before it has removed its lock files, git would block the operator's repository."""
-NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+_OVERRIDES = {
+    "core.hooksPath": "/dev/null",
+    "core.fsmonitor": "false",
+    # In milliseconds. Lanes share the repository, and git itself would wait a second at most.
+    "core.filesRefLockTimeout": "10000",
+    "core.packedRefsTimeout": "10000",
+}
 
 
 def git_program() -> str:
@@ -50,14 +56,14 @@ class Git:
 
     async def __call__(self, *arguments: str, also: int = 0, limit: int = sys.maxsize) -> str:
         """`also` is an exit status that is no failure. Past `limit` bytes, the middle is cut."""
-        done = await self._run(*NO_HOOKS, *arguments, limit=limit)
+        done = await self._run(*options(_OVERRIDES), *arguments, limit=limit)
         return output_of(
             arguments, replace(done, returncode=0) if done.returncode == also else done
         )
 
     async def maybe(self, *arguments: str) -> str | None:
         """None where git fails."""
-        done = await self._run(*NO_HOOKS, *arguments)
+        done = await self._run(*options(_OVERRIDES), *arguments)
         return None if done.returncode else output_of(arguments, done)
 
     async def commit_of(self, name: str) -> str | None:

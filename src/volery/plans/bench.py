@@ -14,6 +14,7 @@ from volery.host.access import Sandbox
 from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.confinement import run_confined, shell_command
 from volery.host.git import Repository
+from volery.host.paths import expanded
 from volery.host.processes import Completed
 from volery.plans.bar import failure, log_of
 from volery.plans.contract import Terms
@@ -66,7 +67,7 @@ class Site:
 
     async def run(self, command: str, *, is_setup: bool = False) -> Completed:
         context, env = self.context, variables(self.terms.env, self.folder, self.shell)
-        named = (Path(path).expanduser() for path in self.shell.readable)
+        named = (expanded(path) for path in self.shell.readable)
         readable, hidden = [*self.readable, self.cache, *named], [*context.hidden]
         (hidden if self.hides_checkout else readable).append(Path(self.terms.repo))
         network = "network" in self.terms.allow

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from volery.config.schema import Settings
+from volery.host.paths import expanded
 from volery.plans.contract import COMMANDED, GRANTS, Contract, Measure, PlanTask, Terms, in_order
 from volery.plans.markup import Section, Value, read_markup
 from volery.records.base import to_json
@@ -39,7 +40,7 @@ def read_plan(
     for act in sorted({*COMMANDED} & allowed - commands.keys()):
         where = next(iter(plan.fields["allow"]), plan.id)
         raise where.error(f'"{act}" is allowed, so the front matter needs `{act}: COMMAND`.')
-    repo = repository_of(Path(flags.workspace or ".").expanduser())
+    repo = repository_of(expanded(flags.workspace or "."))
     if repo is None:
         raise UsageError("A plan runs in a git repository. Go to one, or name it with --workspace.")
     reader = _Reader(settings)
@@ -105,7 +106,7 @@ class _Reader:
     def _add_child(
         self, section: Section, named: Value, outer: Terms, name: str, after: Iterable[str]
     ) -> list[str]:
-        path = named.path.parent / Path(named.text).expanduser()
+        path = named.path.parent / expanded(named.text)
         if not path.is_file():
             raise named.error(f"There is no plan {path}.")
         if path.resolve() in self._open:
@@ -151,7 +152,7 @@ def _in_repository(section: Section, terms: Terms) -> Terms:
     """Set-up, gates and protected paths are those of one repository, so they stay behind."""
     if not (named := _single(section, "repo")):
         return terms
-    repo = repository_of(named.path.parent / Path(named.text).expanduser())
+    repo = repository_of(named.path.parent / expanded(named.text))
     if repo is None:
         raise named.error(f"{named.text} is not a git repository. It is relative to this file.")
     if str(repo) == terms.repo:
