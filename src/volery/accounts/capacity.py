@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple, get_args
+
+import msgspec
 
 from volery.accounts.directory import Account
 from volery.config.accounts import Period
@@ -16,8 +17,7 @@ FRESH_SECONDS = 300
 PERIODS: tuple[Period, ...] = get_args(Period)
 
 
-@dataclass(frozen=True, slots=True)
-class Thresholds:
+class Thresholds(msgspec.Struct, frozen=True):
     low: float = 25
     critical: float = 10
 

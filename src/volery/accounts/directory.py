@@ -1,11 +1,12 @@
 """The accounts that the settings declare, and those that a provider or a login implies."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+
+import msgspec
 
 from volery.config import accounts as config
 from volery.config.schema import Settings
+from volery.host.paths import expanded
 from volery.records.errors import UsageError
 from volery.records.suggest import nearest
 
@@ -13,8 +14,7 @@ MAKERS = {"claude": "anthropic", "codex": "openai"}
 _HOME_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(msgspec.Struct, frozen=True):
     name: str
     vendor: str
     model: str
@@ -96,7 +96,7 @@ class Directory:
             key = f"@{name}" if declared else name
             return Account(name, provider_of(model), model, key, None, declared, limits)
         home = entry.home or self._environ.get(_HOME_VARIABLES[harness]) or f"~/.{harness}"
-        key = f"{harness}:{Path(home).expanduser().resolve()}"
+        key = f"{harness}:{expanded(home).resolve()}"
         return Account(name, MAKERS[harness], model, key, harness, declared, limits)
 
 

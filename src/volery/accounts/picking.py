@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from volery.records.capacity import Refusal, Standing
 
 
-@dataclass(frozen=True, slots=True)
-class Wish:
+class Wish(msgspec.Struct, frozen=True):
     among: Collection[str] = ()
     """A narrower pool. Empty for the whole."""
     exclude: Collection[str] = ()

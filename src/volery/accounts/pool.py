@@ -5,8 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from volery.accounts.capacity import FRESH_SECONDS, caps_from, metered, standing_of, thresholds_from
 from volery.accounts.directory import Account, Directory, provider_of

@@ -1,6 +1,6 @@
 """When one failing request is tried again, and who is to blame once it no longer is."""
 
-from dataclasses import dataclass
+import msgspec
 
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 8.0
@@ -19,8 +19,7 @@ def patience(answers: int) -> float:
     return PATIENCE if answers else PATIENCE_IF_NEVER_ANSWERED
 
 
-@dataclass(slots=True)
-class Setbacks:
+class Setbacks(msgspec.Struct):
     """The failures of one request, set against the answers that its account got meanwhile."""
 
     answers: int

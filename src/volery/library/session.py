@@ -2,8 +2,9 @@
 
 import asyncio
 import secrets
-from dataclasses import replace
 from typing import Any, TypeVar, Unpack, overload
+
+from msgspec.structs import replace
 
 from volery.library.calls import Calls
 from volery.library.errors import public_errors

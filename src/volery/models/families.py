@@ -3,8 +3,9 @@
 Sources: the vendors' SDK types, and the model profiles of pydantic-ai.
 """
 
-from dataclasses import dataclass
 from typing import Literal, get_args
+
+import msgspec
 
 from volery.records.messages import Thinking
 
@@ -13,8 +14,7 @@ LOW_TO_HIGH: tuple[Thinking, ...] = ("low", "medium", "high")
 LOW_TO_MAX: tuple[Thinking, ...] = (*LOW_TO_HIGH, "xhigh", "max")
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(msgspec.Struct, frozen=True):
     maker: Literal["openai", "anthropic", "google"] | None = None
     levels: tuple[Thinking, ...] = LEVELS
     """Empty for a model that does not reason."""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 from volery.models.prices import Tokens
 from volery.records.messages import RateHint
@@ -36,6 +35,8 @@ def seconds_until(value: str, now: float) -> float | None:
         return max(0.0, number - now) if number > 1e9 else number
     if value and not SPAN.sub("", value):
         return sum(float(number) * UNITS[unit] for number, unit in SPAN.findall(value))
+    from email.utils import parsedate_to_datetime
+
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
             moment = parse(value)

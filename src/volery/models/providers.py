@@ -1,7 +1,8 @@
 """The built-in providers, and how settings and variables make an endpoint of a provider."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from volery.config.schema import Api, Provider
 from volery.records.errors import Fault, ModelError
@@ -10,8 +11,7 @@ STALL_SECONDS = 300.0
 """A reasoning model can be silent for minutes."""
 
 
-@dataclass(frozen=True)
-class Preset:
+class Preset(msgspec.Struct, frozen=True):
     base_url: str | None = None
     api: Api = "openai-completions"
     key_variables: tuple[str, ...] = ()
@@ -41,15 +41,17 @@ PRICED = ("openai", "anthropic", "google", "openrouter")
 """The providers whose models are looked up in the public price list."""
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(msgspec.Struct, frozen=True):
     base_url: str | None
     api: Api
-    key: str | None = field(repr=False)
+    key: str | None
     key_source: str | None
     """The variable or setting that holds the key. None where the server needs no key."""
-    headers: dict[str, str] = field(repr=False)
+    headers: dict[str, str]
     stall_seconds: float
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.base_url!r})"  # the key and headers are secret
 
     def check_key(self, model: str) -> None:
         if self.key_source and not self.key:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
@@ -18,8 +17,7 @@ from volery.swarm.groups import Group
 MAX_PROMPT_CHARACTERS = 16_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
+class Order(msgspec.Struct, frozen=True):
     """A request for a child that has passed every rule but the caps."""
 
     task: Task

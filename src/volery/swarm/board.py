@@ -1,7 +1,8 @@
 """The event log, folded into what a person watches."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+
+import msgspec
 
 from volery.records import events
 from volery.records.children import Status
@@ -9,20 +10,18 @@ from volery.records.messages import Usage
 from volery.records.swarms import SwarmStatus
 
 
-@dataclass(slots=True)
-class Row:
+class Row(msgspec.Struct):
     """The dots of one phase."""
 
-    dots: list[Status] = field(default_factory=list)
-    counts: Counter[Status] = field(default_factory=Counter)
+    dots: list[Status] = []
+    counts: Counter[Status] = msgspec.field(default_factory=Counter)
 
     @property
     def ended(self) -> int:
         return sum(count for status, count in self.counts.items() if status.ended)
 
 
-@dataclass(slots=True)
-class Dot:
+class Dot(msgspec.Struct):
     row: Row
     position: int
     group_id: str

@@ -1,8 +1,9 @@
 """What the gateway hands down to a swarm."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+import msgspec
 
 from volery.accounts.directory import Account
 from volery.accounts.pacing import Pacer
@@ -49,8 +50,7 @@ class Runners(Protocol):
         """Says what state the model is in. Raises VoleryError if it cannot be used."""
 
 
-@dataclass(slots=True, kw_only=True)
-class Services:
+class Services(msgspec.Struct, kw_only=True):
     settings: Settings
     folder: SwarmFolder
     roster: Roster

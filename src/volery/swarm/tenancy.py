@@ -4,8 +4,9 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from volery.accounts.directory import Account
 from volery.accounts.picking import Wish, barred_by, ranked

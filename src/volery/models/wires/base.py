@@ -1,10 +1,10 @@
 """What the wire formats share."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
-from uuid import uuid4
 
 import msgspec
 
@@ -84,7 +84,7 @@ def mend_calls(calls: list[ToolCall]) -> tuple[ToolCall, ...]:
     """Give each call an id of its own, and read empty arguments as none."""
     by_id: dict[str, ToolCall] = {}
     for call in calls:
-        id_ = call.id if call.id and call.id not in by_id else f"call_{uuid4().hex[:24]}"
+        id_ = call.id if call.id and call.id not in by_id else f"call_{secrets.token_hex(12)}"
         by_id[id_] = ToolCall(id_, call.name, call.arguments.strip() or "{}")
     return tuple(by_id.values())
 
