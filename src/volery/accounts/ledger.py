@@ -17,7 +17,7 @@ from volery.records.errors import StoreError
 from volery.records.messages import Usage
 from volery.store.shared import SharedStore
 
-SYNC_SECONDS = 0.02
+SYNC_SECONDS = 0.05
 """In a burst, the counts of this long share one transaction."""
 _BLANK = Tally()
 
