@@ -165,11 +165,11 @@ async def test_a_search_that_is_throttled_is_made_again(chat, owner):
 @only(Discord)
 async def test_no_other_message_is_taken_for_a_post_that_never_arrived(chat, owner):
     chat.messages[1 << 22] = "Swarm s needs you\nMay I?"  # of an earlier swarm with that id
-    for name in ("E1", "E2"):
-        chat.troubles.append(chat.outage)
-        async with owner(chat.settings()) as emit:
+    async with owner(chat.settings()) as emit:
+        for count, name in enumerate(["E1", "E2"], 1):
+            chat.troubles.append(chat.outage)
             emit(Escalated(name, "May I?"))
-            await until(lambda: not chat.troubles)
+            await until(lambda count=count: len(chat.arrivals) == 2 * count)
     assert chat.posts == 2
 
 

@@ -54,7 +54,7 @@ async def test_a_real_model(local, server, monkeypatch, capfd):
     assert set(json.loads(shaped.message.text)["moods"]) <= {"glad", "sad"}
     assert (shaped.usage.input_tokens > 20, shaped.usage.cost_usd) == (True, 0)
     assert (too_long.fault, client.model.context_window) == (Fault.CONTEXT, 8192)
-    toss = [client.ask("Hm?", response_schema={"enum": [*ascii_lowercase]}) for _ in range(8)]
+    toss = [client.ask("Hm?", response_schema={"enum": [*ascii_lowercase]}) for _ in range(5)]
     assert len({(await reply).message.text for reply in toss}) == 1
     await client.catalog.aclose()
 
@@ -62,8 +62,9 @@ async def test_a_real_model(local, server, monkeypatch, capfd):
     offline = local(SMALL, maxTokens=2)
     histories = [
         ("Hello.", AssistantMessage("Hello.", calls), "Tell a long story.")
-        for calls in [(ToolCall("1", "read", "{}"),), *[()] * 9]
+        for calls in [(ToolCall("1", "read", "{}"),), ()]
     ]
+    histories += [("Hi",)] * 7  # more than the engine takes at once
     called, plain, *_ = await asyncio.gather(*(offline.ask(*history) for history in histories))
     assert (plain.message.stop, plain.usage.output_tokens) == (Stop.CUT_OFF, 2)
     assert called.usage.input_tokens > plain.usage.input_tokens

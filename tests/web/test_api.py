@@ -5,6 +5,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
 from tests.support.model_server import KEY, Say
+from volery.gateway.gateway import Gateway, new_header
+from volery.records.swarms import Grant, SwarmKind
 
 THREE = "return await Promise.all(['a', 'b', 'c'].map((word) => agents.run(word)))"
 
@@ -44,6 +46,14 @@ def test_the_swarm_of_another_process_is_read_and_its_events_resume(server, vole
     assert server.request("GET", "/api/swarms/a/children/9").status == 404
     assert server.request("POST", "/api/swarms/a/pause").status == 409
     assert "has ended" in server.request("POST", "/api/swarms/a/resume").json["error"]
+    said = server.request("POST", "/api/swarms/a/messages", {"prompt": "hi"})
+    assert "not a parent session" in said.json["error"]
+
+
+async def test_the_swarm_of_a_python_program_is_left_to_that_program(server, volery):
+    async with Gateway(volery.env).create(new_header("a", SwarmKind.LIBRARY, "job", Grant())):
+        pass
+    assert "Run that program again" in server.request("POST", "/api/swarms/a/resume").json["error"]
 
 
 def test_an_open_stream_does_not_hold_up_a_shutdown(server, volery):

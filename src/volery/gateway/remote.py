@@ -35,13 +35,14 @@ async def until_released(folder: SwarmFolder) -> None:
 
 async def follow(archive: Archive, swarm_id: str, after: int = 0) -> AsyncGenerator[Batch]:
     """The stored events, and then new ones for as long as the swarm has an owner."""
+    folder = archive.home.swarm(swarm_id)
     with archive.open(swarm_id) as reader:
-        async with aclosing(_changes(archive.home.swarm(swarm_id))) as changes:
+        async with aclosing(_changes(folder)) as changes:
             async for _ in changes:
                 while batch := list(reader.events(after, _BATCH_EVENTS)):
                     after = batch[-1][0]
                     yield batch
-                    if len(batch) < _BATCH_EVENTS:
+                    if len(batch) < _BATCH_EVENTS and is_held(folder.owner_lock):
                         await asyncio.sleep(_SECONDS_BETWEEN_BATCHES)
 
 

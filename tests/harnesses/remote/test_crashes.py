@@ -79,6 +79,28 @@ def test_a_restarted_gateway_attaches_to_a_running_child(volery, model, pool, te
     assert len(wait_for(lambda: temporal.activities(f"TaskQueue = '{pool.queue}'"))) == 1
 
 
+def test_a_resume_that_grants_less_does_not_attach(volery, model, pool):
+    resumed = threading.Event()
+
+    async def respond(request):
+        if request.tool_results:
+            return request.last
+        await until(resumed.is_set)
+        return Say(calls=[("write", {"path": "made", "content": "x"})])
+
+    model.respond = respond
+    pool.worker("--allow", "write")
+    gateway = volery.start_run(ONE, "--id", "job", "--allow", "write")
+    wait_for(lambda: model.requests)
+    gateway.kill()
+    gateway.wait()
+    gateway = volery.start("resume", "job", "--allow", "network")
+    wait_for(lambda: len(model.requests) == 2)
+    resumed.set()
+    assert "approval_required" in gateway.finish().out
+    assert not list(volery.folder.rglob("made"))
+
+
 def test_a_worker_that_was_frozen_has_no_say(volery, model, pool):
     frozen, woken = threading.Event(), threading.Event()
 

@@ -68,7 +68,8 @@ async def test_the_workers_key_pays_and_stays_on_the_worker(volery, model, pool,
     assert b"the key is" in seen and KEY.encode() not in seen
 
 
-def test_a_coding_cli_runs_on_the_workers_login(volery, model, pool):
+def test_a_coding_cli_runs_on_the_workers_login_and_in_its_workspace(volery, model, pool):
+    make_repository(volery.workspace, {"README": "The operator's own checkout never travels."})
     model.respond = call_and_repeat(WRITE)
     machine = pool.machine()
     machine.env |= own_login("codex", machine.folder / "far", model)
