@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import json
 import os
 import sys
 
@@ -45,17 +46,25 @@ async def test_a_fix_and_its_check_share_a_branch(repo, work, opened):
     put(first.path / "new", "x")
     (first.path / "a").unlink()
     result = await first.finish("Fix it")
-    assert result == WorktreeResult("fix", git(repo, "rev-parse", "fix"), changed=True)
+    assert result == WorktreeResult("fix", git(repo, "rev-parse", "fix"))
     assert await first.finish("Again") == result
     assert git(repo, "show", "--name-status", "--format=%s", "fix") == "Fix it\n\nD\ta\nA\tnew"
 
     second = await opened("two")
     assert (second.path / "new").read_text() == "x"
-    assert await second.finish("Check") == WorktreeResult("fix", result.head, changed=False)
+    assert await second.finish("Check") == WorktreeResult("fix", result.head)
     assert not any(path.is_dir() for path in work.iterdir())
     assert len(git(repo, "worktree", "list").splitlines()) == 1
     assert (git(repo, "status", "-sb"), (repo / ".git/config").read_text()) == before
     git(repo, "fsck", "--strict")
+
+
+async def test_a_record_of_the_first_release_is_taken_up(repo, work, opened):
+    head = git(repo, "rev-parse", "main")
+    result = {"branch": "fix", "head": head, "changed": False}
+    record = {"branch": "fix", "base": head, "start": head, "ready": True, "result": result}
+    put(work / "one.json", json.dumps(record))
+    assert ((await opened()).path / "a").read_text() == "1"
 
 
 async def test_a_subfolder_and_a_base(repo, work, opened):
@@ -115,7 +124,7 @@ async def test_a_crash_after_any_command_loses_nothing(repo, work, opened):
         assert (tree.path / "new").exists() == was_written
         put(tree.path / "new", "work")
         result = await tree.finish("Fix")
-        assert (result.changed, result.problem, tree.path.exists()) == (True, None, False)
+        assert (result.problem, tree.path.exists()) == (None, False)
         assert git(repo, "log", "--name-status", "--format=", f"main..{name}") == "A\tnew"
     assert step == 5
 

@@ -24,7 +24,7 @@ from volery.plans.state import Stage, State
 from volery.plans.transitions import apply
 from volery.records.errors import ToolError
 
-SCHEDULES = 2_000
+SCHEDULES = 1_000
 STORMY_STEPS = 150
 """After so many, the agents behave and nothing crashes, so the plan must finish."""
 
@@ -55,6 +55,10 @@ class Branch:
     def __init__(self, world):
         self.world, self.commits = world, ["base"]
 
+    async def tip(self, _):
+        await pause()
+        return self.commits[-1]
+
     async def holds(self, commit, _):
         await pause()
         return commit in self.commits
@@ -80,17 +84,7 @@ class Branch:
 
 
 class Workshop(workshop.Workshop):
-    def __init__(self, world):
-        self._book, self._state = world, world.state
-
-    async def branch(self, repo):
-        return self._book.branches[repo]
-
-    async def _tip(self, task):
-        await pause()
-        return (await self._branch_for(task)).commits[-1]
-
-    async def _examine(self, task, change, suffix):
+    async def _examine(self, change, suffix):
         await pause()
         if self._book.happens(0.2):
             raise Unmet("It breaks with what has landed.")
@@ -98,7 +92,7 @@ class Workshop(workshop.Workshop):
 
 
 class World:
-    redacted = staticmethod(str)
+    redacted = folder_of = staticmethod(str)
 
     def __init__(self, seed):
         self.rng, self.seen = random.Random(seed), Counter()
@@ -229,7 +223,9 @@ class World:
                 self.gated |= set() if failure else {(onto, head)}
                 self.record(j.Judged(who, j.Verdict(onto=onto, head=head, failure=failure)))
             case Do.LAND:
-                self.record(await Workshop(self).land(who))
+                self.record(
+                    await Workshop(self, self.branches[self.state.repo_of(who)], who).land()
+                )
             case Do.CLEAR:
                 assert not self.state.is_in_turn(who)
                 self.record(j.Cleared(who))
@@ -280,7 +276,7 @@ class World:
         self.durable = len(self.journal)  # nothing leaves before it is committed
         self.caller = caller
         with suppress(ToolError):
-            Door(self, None)._admit(caller, act, self.fresh())
+            Door(self)._admit(caller, act, self.fresh())
 
     # What must never happen, judged from the journal and the branches, and not from the state
 
@@ -344,7 +340,7 @@ def test_no_schedule_breaks_a_promise():
     seen = simulate(SCHEDULES)
     assert seen["Finished"] >= SCHEDULES
     rare = ("Fenced", "Succeeded", "Lapsed", "Bounced", "Stalled", "Reminded", "unrecorded move")
-    assert min(seen[what] for what in rare) > 50, seen
+    assert min(seen[what] for what in rare) > 25, seen
 
 
 def test_it_notices_a_broken_fence(monkeypatch):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.git import Repository, repository_lock
@@ -24,7 +25,6 @@ class WorktreeResult(Record):
     branch: str
     """Holds the work. It is a side branch if a hook refused the commit."""
     head: str
-    changed: bool
     problem: str | None = None
 
 
@@ -63,6 +63,8 @@ async def open_worktree(
 
 
 class Worktree:
+    _progress: _Progress
+
     def __init__(self, repository: Repository, folder: Path, branch: str) -> None:
         self._git, self._metadata = repository.git, repository.metadata
         self.folder, self.branch = folder.resolve(), branch
@@ -73,8 +75,9 @@ class Worktree:
     async def open(self, find_base: Callable[[], Awaitable[str]]) -> Self:
         """Only a new worktree asks for the commit to start from."""
         try:
-            if progress := self._load():
-                await self._take_up(progress)
+            if self._record.exists():
+                self._progress = msgspec.json.decode(self._record.read_bytes(), type=_Progress)
+                await self._take_up()
             else:
                 await self._begin(await find_base())
             if not self.path.resolve().is_relative_to(self.folder):
@@ -88,24 +91,25 @@ class Worktree:
 
     async def finish(self, message: str) -> WorktreeResult:
         """Commits the changes and removes the folder. If it cannot commit, the folder stays."""
-        progress = self._load()
-        assert progress is not None
+        result = self._progress.result
         try:
-            if progress.result is None:
-                progress.result = await self._commit(progress, message)
-                self._save(progress)
-            await self._remove(progress.result.head)
+            if result is None:
+                result = await self.commit(message)
+                self._save(replace(self._progress, result=result))
+            await self._remove(result.head)
         except (UsageError, OSError) as error:
-            problem = f"The work stays in {self.folder}: {error}"
-            result = progress.result or WorktreeResult(self.branch, progress.start, changed=True)
-            return msgspec.structs.replace(result, problem=problem)
-        return progress.result
+            result = result or WorktreeResult(self.branch, self._progress.start)
+            return replace(result, problem=f"The work stays in {self.folder}: {error}")
+        return result
 
     async def commit(self, message: str) -> WorktreeResult:
         """Commits the changes so far, and keeps the folder for more."""
-        progress = self._load()
-        assert progress is not None
-        return await self._commit(progress, message)
+        tip = await self._tip() or self._progress.start
+        async with self._confined(tip, self._index()) as git:
+            result = await self._commit(git, tip, message)
+            if not result.problem:  # only now does the repository have all that the index names
+                shutil.copy2(git.file("index"), self._index())
+            return result
 
     async def advance(self, head: str, to: str) -> None:
         """From the committed `head` to a descendant of it."""
@@ -115,8 +119,7 @@ class Worktree:
 
     async def discard(self) -> None:
         """For work that is committed, where what git ignores is of no worth."""
-        if progress := self._load():
-            self._save(msgspec.structs.replace(progress, ready=False))
+        self._save(replace(self._progress, ready=False))
         async with repository_lock(self._metadata):
             self._unregister()
         await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
@@ -128,14 +131,14 @@ class Worktree:
         tip = await self._tip()
         await self._check_out(_Progress(self.branch, base, tip or base), tip)
 
-    async def _take_up(self, progress: _Progress) -> None:
+    async def _take_up(self) -> None:
+        progress = self._progress
         if progress.branch != self.branch:
             raise UsageError(f"{self.folder} is the worktree of the branch {progress.branch}.")
         if progress.result:
             await self._remove(progress.result.head)
         if progress.result or not progress.ready or not self.folder.exists():
-            afresh = _Progress(self.branch, progress.base, progress.start)
-            await self._check_out(afresh, await self._tip())
+            await self._check_out(replace(progress, ready=False, result=None), await self._tip())
 
     async def _check_out(self, progress: _Progress, tip: str | None) -> None:
         self._save(progress)
@@ -149,25 +152,15 @@ class Worktree:
         except BaseException:
             self._unregister()  # or the branch would stay taken
             raise
-        self._save(msgspec.structs.replace(progress, ready=True))
+        self._save(replace(progress, ready=True))
 
     async def _show(self, commit: str, index: Path | None = None) -> None:
         async with self._confined(commit, index) as git:
             await git("read-tree", "--reset", "-u", commit)
             shutil.copy2(git.file("index"), self._index())
 
-    async def _commit(self, progress: _Progress, message: str) -> WorktreeResult:
-        tip = await self._tip() or progress.start
-        async with self._confined(tip, self._index()) as git:
-            result = await self._commit_in(git, progress, tip, message)
-            if not result.problem:  # only now does the repository have all that the index names
-                shutil.copy2(git.file("index"), self._index())
-            return result
-
-    async def _commit_in(
-        self, git: ConfinedGit, progress: _Progress, tip: str, message: str
-    ) -> WorktreeResult:
-        hooks = await git.hooks_of(progress.base)
+    async def _commit(self, git: ConfinedGit, tip: str, message: str) -> WorktreeResult:
+        hooks = await git.hooks_of(self._progress.base)
         message = message.replace("\0", "").strip() or "Keep a child's changes"
         commit = ("commit", "--quiet", "--file=-")
         trees = await git.chain(
@@ -179,9 +172,9 @@ class Worktree:
         )
         tree, _, old_tree = trees.partition("\n")
         if tree == old_tree:
-            return WorktreeResult(self.branch, tip, tip != progress.start)
+            return WorktreeResult(self.branch, tip)
         if hooks is None:
-            return WorktreeResult(self.branch, await self._publish(git, self.branch), True)
+            return WorktreeResult(self.branch, await self._publish(git, self.branch))
 
         # Put the work somewhere safe before a hook can touch it.
         aside = f"{self.branch}-refused-{tree[:8]}"
@@ -192,9 +185,9 @@ class Worktree:
             head = await self._publish(git, self.branch)
         except UsageError as error:
             problem = f"A hook refused the commit, so the work is on {aside}. {error}"
-            return WorktreeResult(aside, saved, True, problem)
+            return WorktreeResult(aside, saved, problem)
         await self._git.maybe("update-ref", "-d", f"refs/heads/{aside}", saved)
-        return WorktreeResult(self.branch, head, True)
+        return WorktreeResult(self.branch, head)
 
     async def _publish(self, git: ConfinedGit, branch: str) -> str:
         async with repository_lock(self._metadata):
@@ -240,13 +233,9 @@ class Worktree:
         for registration in self._registrations():
             shutil.rmtree(registration)
 
-    def _load(self) -> _Progress | None:
-        with suppress(FileNotFoundError):
-            return msgspec.json.decode(self._record.read_bytes(), type=_Progress)
-        return None
-
     def _save(self, progress: _Progress) -> None:
         write_atomically(self._record, msgspec.json.encode(progress))
+        self._progress = progress
 
 
 def _clear(folder: Path) -> None:

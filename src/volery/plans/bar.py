@@ -25,7 +25,7 @@ _NOTHING_MATCHED = re.compile(
 _SOMETHING_RAN = re.compile(
     r"\b[1-9]\d* pass(ed|ing)\b|^Ran [1-9]\d* test|^ok\s(?!.*no tests)", re.MULTILINE
 )
-_CONFLICT_MARKER = re.compile(r"^\+(<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
+CONFLICT_MARKER = re.compile(r"^\+(<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
 
@@ -45,10 +45,6 @@ def objection(change: Change, protect: Words) -> str | None:
             f"Restore each one as it is in the commit {change.onto}, or delete it if it is new."
         )
     return None
-
-
-def has_conflict_markers(diff: str) -> bool:
-    return bool(_CONFLICT_MARKER.search(diff))
 
 
 def log_of(done: Completed) -> str:

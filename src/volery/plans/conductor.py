@@ -29,8 +29,7 @@ class Conductor:
     def __init__(self, swarm: Swarm) -> None:
         self.swarm, self.book = swarm, Logbook(swarm)
         self.state = self.book.state
-        self._crew, self._workshop = Crew(self.book), Workshop(self.book)
-        self.door = Door(self.book, self._workshop)
+        self._crew, self.door = Crew(self.book), Door(self.book)
         self._running: dict[Job, asyncio.Task[None]] = {}
         swarm.services.role_of = partial(post_of, self.book)
         swarm.services.tools |= {tool.spec.name: tool for tool in plan_tools(self.book, self.door)}
@@ -77,7 +76,7 @@ class Conductor:
             remedy = regranted.flag_to_add("write", "shell", "merge")
             raise swarm.pause("No lane is allowed to change a file.", remedy)
         if self.book.release_folder.exists():  # it has the branch checked out
-            branch = await self._workshop.branch(contract.own.repo)
+            branch = await self.book.branch_in(contract.own.repo)
             await (await Publisher(self.book, branch).checkout()).discard()
 
     async def _step(self) -> None:
@@ -108,17 +107,18 @@ class Conductor:
                 await self.book.change()
 
     async def _do(self, job: Job) -> None:
-        record, workshop, who = self.book.record, self._workshop, job.who
+        book, who = self.book, job.who
+        if job.do is Do.ATTEND:
+            await self._crew.attend(who, job.turn)
+            return
+        workshop = Workshop(book, await book.branch_in(self.state.repo_of(who)), who)
         match job.do:
             case Do.LAUNCH:
-                await workshop.prepare(who)
+                await workshop.prepare()
                 self._crew.launch(who)
-            case Do.ATTEND:
-                await self._crew.attend(who, job.turn)
             case Do.CHECK:
-                record(j.Judged(who, await workshop.check(who, self._crew.review)))
+                book.record(await workshop.check(self._crew.review))
             case Do.LAND:
-                record(await workshop.land(who))
+                book.record(await workshop.land())
             case Do.CLEAR:
-                await workshop.clear(who)
-                record(j.Cleared(who))
+                book.record(await workshop.clear())

@@ -7,7 +7,6 @@ from volery.plans import journal as j
 from volery.plans.logbook import Logbook
 from volery.plans.publishing import Publisher
 from volery.plans.rules import Caller
-from volery.plans.workshop import Workshop
 from volery.records.errors import ToolError, UsageError
 
 _RECEIPTS: dict[type[acts.Act], str] = {
@@ -18,8 +17,8 @@ _RECEIPTS: dict[type[acts.Act], str] = {
 
 
 class Door:
-    def __init__(self, book: Logbook, workshop: Workshop) -> None:
-        self._book, self._state, self._workshop = book, book.state, workshop
+    def __init__(self, book: Logbook) -> None:
+        self._book, self._state = book, book.state
         self._publishing = asyncio.Lock()
 
     async def take(self, caller: Caller, act: acts.AnyAct, call: str = "") -> str:
@@ -51,7 +50,7 @@ class Door:
     async def _publish(self, act: acts.Publication, call: str) -> str:
         await self._book.swarm.store.latest.wait()
         try:
-            branch = await self._workshop.branch(self._state.repo_for(act))
+            branch = await self._book.branch_in(self._state.repo_for(act))
             output = await Publisher(self._book, branch).publish(act)
         except UsageError as error:
             problem = self._book.redacted(str(error))

@@ -1,4 +1,7 @@
-"""A running plan's journal: each entry changes the state at once, and goes to the event log."""
+"""A running plan's journal, and where its things are.
+
+Each entry changes the state at once, and goes to the event log.
+"""
 
 import asyncio
 import time
@@ -6,9 +9,11 @@ from pathlib import Path
 
 import msgspec
 
+from volery.host.git import Repository
 from volery.host.paths import SwarmFolder
 from volery.plans import acts
 from volery.plans import journal as j
+from volery.plans.branches import Branch, branch_of
 from volery.plans.state import State
 from volery.plans.telling import call_for_answer, told
 from volery.plans.transitions import apply
@@ -30,11 +35,18 @@ class Logbook:
         self.evidence, self.cache = evidence_of(swarm.services.folder), self._work / "cache"
         self.release_folder = self._work / "release"
         self._changed = asyncio.Event()
+        self._branches: dict[str, Branch] = {}
         for entry in j.entries_of(swarm.store.read.events()):
             apply(self.state, entry)
 
     def folder_of(self, task: str) -> Path:
         return self._work / f"lane-{task}-tree"
+
+    async def branch_in(self, repo: str) -> Branch:
+        if repo not in self._branches:
+            repository = await Repository.around(self.swarm.services.context.supervisor, Path(repo))
+            self._branches[repo] = Branch(repository, branch_of(self.swarm.id))
+        return self._branches[repo]
 
     def record(self, entry: j.AnyEntry) -> None:
         swarm, state = self.swarm, self.state

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from volery.host.git import Repository
 from volery.host.worktrees import Worktree
 from volery.plans import bar
 from volery.plans import journal as j
@@ -17,70 +16,64 @@ Review = Callable[[str, Change, str, j.Verdict], Awaitable[j.Verdict]]
 
 
 class Workshop:
-    def __init__(self, book: Logbook) -> None:
-        self._book, self._state = book, book.state
-        self._plan, self._services = book.swarm.id, book.swarm.services
-        self._branches: dict[str, Branch] = {}
+    def __init__(self, book: Logbook, branch: Branch, task: str) -> None:
+        self._book, self._state, self._branch, self._task = book, book.state, branch, task
+        self._progress, self._terms = book.state.tasks[task], book.state.contract.terms_of(task)
+        self._subject = f"{task}: {book.state.contract.tasks[task].title}"
+        self._set_up_mark = Path(f"{book.folder_of(task)}.set-up")
 
-    async def branch(self, repo: str) -> Branch:
-        if repo not in self._branches:
-            repository = await Repository.around(self._services.context.supervisor, Path(repo))
-            self._branches[repo] = Branch(repository, branch_of(self._plan))
-        return self._branches[repo]
-
-    async def prepare(self, task: str) -> None:
+    async def prepare(self) -> None:
         """Set-up runs once, before any lane has written there."""
-        worktree = await self._worktree(task)
-        if not (mark := _set_up_mark(worktree)).exists():
-            metadata = (await self._branch_for(task)).repository.metadata
-            await self._site(task, worktree.folder, metadata).set_up()
-            mark.touch()
+        worktree = await self._worktree()
+        if not self._set_up_mark.exists():
+            await self._site(worktree.folder, self._branch.repository.metadata).set_up()
+            self._set_up_mark.touch()
 
-    async def check(self, task: str, review: Review) -> j.Verdict:
-        branch = await self._branch_for(task)
+    async def check(self, review: Review) -> j.Judged:
         try:
-            change = await self._catch_up(task)
-            if bar.has_conflict_markers(diff := await branch.diff(change)):
+            change = await self._catch_up()
+            if bar.CONFLICT_MARKER.search(diff := await self._branch.diff(change)):
                 raise Unmet("Conflict markers are left in your files.")
-            return await review(task, change, diff, await self._examine(task, change))
+            verdict = await review(self._task, change, diff, await self._examine(change))
         except Unmet as failure:
-            return j.Verdict(failure=self._book.redacted(str(failure)))
+            verdict = j.Verdict(failure=self._book.redacted(str(failure)))
+        return j.Judged(self._task, verdict)
 
-    async def land(self, task: str) -> j.Merged | j.Bounced:
-        branch, progress = await self._branch_for(task), self._state.tasks[task]
+    async def land(self) -> j.Merged | j.Bounced:
+        task, branch, progress = self._task, self._branch, self._progress
         while True:
-            tip = await self._tip(task)
+            tip = await self._tip()
             if progress.commit and await branch.holds(progress.commit, tip):
                 return j.Merged(task, progress.commit)  # it moved just before a crash
             assert progress.verdict
             try:
-                commit = await self._squash(task, progress.verdict, tip)
+                commit = await self._squash(progress.verdict, tip)
             except Unmet as failure:
                 return j.Bounced(task, self._book.redacted(str(failure)))
             await self._book.commit(j.Landing(task, commit))
             if await branch.move(tip, commit):
                 return j.Merged(task, commit)
 
-    async def clear(self, task: str) -> None:
+    async def clear(self) -> j.Cleared:
         """The lane's branch stays only if it holds more than what has landed."""
-        worktree, verdict = await self._worktree(task), self._state.tasks[task].verdict
-        result = await worktree.commit(f"{task}: changes after its review")
+        worktree, branch, verdict = await self._worktree(), self._branch, self._progress.verdict
+        result = await worktree.commit(f"{self._task}: changes after its review")
         await worktree.discard()
-        _set_up_mark(worktree).unlink(missing_ok=True)
-        branch = await self._branch_for(task)
+        self._set_up_mark.unlink(missing_ok=True)
         if (verdict and result.head == verdict.head) or await branch.holds(result.head, branch.ref):
             await branch.git("update-ref", "-d", f"refs/heads/{worktree.branch}", result.head)
+        return j.Cleared(self._task)
 
-    async def _catch_up(self, task: str) -> Change:
+    async def _catch_up(self) -> Change:
         """Commits the lane's work, and brings into its worktree what has landed since."""
-        branch, worktree = await self._branch_for(task), await self._worktree(task)
+        worktree, branch = await self._worktree(), self._branch
         try:
-            result = await worktree.commit(self._subject(task))
+            result = await worktree.commit(self._subject)
         except UsageError as error:
             raise Unmet(f"Your work cannot be committed. {error}") from None
         if result.problem:
             raise Unmet(result.problem)
-        if await branch.holds(tip := await self._tip(task), result.head):
+        if await branch.holds(tip := await self._tip(), result.head):
             return await branch.change(tip, result.head)
         tree, conflicts = await branch.combine(result.head, tip)
         head = await branch.commit(tree, f"Merge {branch.name}", result.head, tip)
@@ -92,28 +85,27 @@ class Workshop:
             )
         return await branch.change(tip, head)
 
-    async def _squash(self, task: str, verdict: j.Verdict, tip: str) -> str:
+    async def _squash(self, verdict: j.Verdict, tip: str) -> str:
         """The task as one commit on `tip`, with a tree that has passed the gates."""
-        branch, subject = await self._branch_for(task), self._subject(task)
+        branch = self._branch
         if tip == verdict.onto:
-            return await branch.commit(f"{verdict.head}^{{tree}}", subject, tip)
+            return await branch.commit(f"{verdict.head}^{{tree}}", self._subject, tip)
         tree, conflicts = await branch.combine(verdict.head, tip)
         if conflicts:
             raise Unmet(f"It conflicts in {', '.join(conflicts)}.")
-        commit = await branch.commit(tree, subject, tip)
-        await self._examine(task, await branch.change(tip, commit), "-merge")
+        commit = await branch.commit(tree, self._subject, tip)
+        await self._examine(await branch.change(tip, commit), "-merge")
         return commit
 
-    async def _examine(self, task: str, change: Change, suffix: str = "") -> j.Verdict:
-        state = self._state
-        if objection := bar.objection(change, state.contract.protected_in(state.repo_of(task))):
+    async def _examine(self, change: Change, suffix: str = "") -> j.Verdict:
+        book, task = self._book, self._task
+        if objection := bar.objection(change, self._state.contract.protected_in(self._terms.repo)):
             raise Unmet(objection)
-        if not (exam := exam_for(state, task, change)):
+        if not (exam := exam_for(self._state, task, change)):
             return j.Verdict(onto=change.onto, head=change.head)
-        repository = (await self._branch_for(task)).repository
-        site = self._site(task, self._services.folder.work / "benches" / task / "tree")
+        site = self._site(book.swarm.services.folder.work / "benches" / task / "tree")
         try:
-            async with open_bench(repository, site, change.onto) as bench:
+            async with open_bench(self._branch.repository, site, change.onto) as bench:
                 if site.terms.setup or exam.needs_base:
                     await bench.set_up_at(change.onto)
                 try:
@@ -121,30 +113,18 @@ class Workshop:
                 except UsageError as error:  # the base could be set up, so the change is at fault
                     raise Unmet(str(error)) from None
         finally:
-            log = self._book.evidence / "gates" / f"{task}-{state.tasks[task].checks}{suffix}.log"
+            log = book.evidence / "gates" / f"{task}-{self._progress.checks}{suffix}.log"
             log.parent.mkdir(parents=True, exist_ok=True)
-            log.write_text(self._book.redacted("\n\n".join(site.log)) + "\n", encoding="utf-8")
+            log.write_text(book.redacted("\n\n".join(site.log)) + "\n", encoding="utf-8")
 
-    async def _branch_for(self, task: str) -> Branch:
-        return await self.branch(self._state.repo_of(task))
+    async def _tip(self) -> str:
+        return await self._branch.tip(self._state.tips[self._terms.repo])
 
-    async def _tip(self, task: str) -> str:
-        branch = await self._branch_for(task)
-        return await branch.tip(self._state.tips[self._state.repo_of(task)])
+    async def _worktree(self) -> Worktree:
+        folder, name = self._book.folder_of(self._task), branch_of(self._book.swarm.id, self._task)
+        return await Worktree(self._branch.repository, folder, name).open(self._tip)
 
-    async def _worktree(self, task: str) -> Worktree:
-        repository = (await self._branch_for(task)).repository
-        worktree = Worktree(repository, self._book.folder_of(task), branch_of(self._plan, task))
-        return await worktree.open(lambda: self._tip(task))
-
-    def _site(self, task: str, folder: Path, *readable: Path) -> Site:
-        services, terms = self._services, self._state.contract.terms_of(task)
+    def _site(self, folder: Path, *readable: Path) -> Site:
+        services = self._book.swarm.services
         shell = services.settings.tools.shell
-        return Site(folder, terms, services.context, shell, self._book.cache, readable)
-
-    def _subject(self, task: str) -> str:
-        return f"{task}: {self._state.contract.tasks[task].title}"
-
-
-def _set_up_mark(worktree: Worktree) -> Path:
-    return Path(f"{worktree.folder}.set-up")
+        return Site(folder, self._terms, services.context, shell, self._book.cache, readable)
