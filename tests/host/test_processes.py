@@ -133,6 +133,11 @@ async def test_a_killed_server_takes_its_commands_along_and_is_replaced(supervis
     assert (await supervisor.run(["echo", "again"])).stdout == "again\n"
 
 
+async def test_a_signal_to_every_process_leaves_the_stopping_to_the_owner(supervisor):
+    done = await supervisor.run(["sh", "-c", "kill -TERM $PPID; exit 7"])
+    assert done.returncode == 7
+
+
 async def test_commands_at_once_keep_their_own_streams(supervisor):
     done = await asyncio.gather(*(supervisor.run(["cat"], input=f"{n}") for n in range(50)))
     assert [one.stdout for one in done] == [f"{n}" for n in range(50)]

@@ -187,3 +187,12 @@ async def test_a_child_that_is_killed_in_a_pause_takes_its_script_along(volery, 
     resumed = await asyncio.to_thread(volery, "resume", "s", "--max-tokens", "1000")
     assert resumed.code == 0
     assert [request.prompt for request in model.requests] == ["middle"]
+
+
+async def test_a_child_cannot_wait_for_its_parent_s_script(volery, model):
+    model.respond = lambda r: r.last if r.tool_results else calling("wait", runId="s.s1")
+    volery.configure({"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}})
+    async with connect(volery) as call:
+        await call("exec", code="return 'private'")
+        seen = (await call.result(await call.spawn("pry")))["result"]
+    assert "another session's script" in seen

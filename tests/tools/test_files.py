@@ -65,6 +65,12 @@ async def test_git_metadata_is_never_written(box, path):
     assert "git metadata" in str(await box.error("write", path=path, content="x"))
 
 
+async def test_git_s_settings_are_not_read(box):
+    box.put({".git/config": "x", ".git/HEAD": "x"})
+    assert await box.call("read", path=".git/HEAD") == "x"
+    assert (await box.error("read", path=".git/config")).code == "forbidden"
+
+
 async def test_a_workspace_inside_a_hidden_folder_is_usable(box):
     box.put({"a": "x"})
     assert (await box.result("read", {"path": "a"}, hidden=(box.workspace.parent,))).value == "x"

@@ -151,3 +151,11 @@ async def test_given_variables_reach_the_command_and_not_what_confines_it(box):
     done = await sh(box, 'printf %s "$ODD"; env | grep -c VOLERY_')
     assert done["stdout"] == "a $(b) 'c'\nd0\n"
     assert "bwrap" not in done["stderr"]
+
+
+async def test_a_proxy_is_passed_on_only_with_the_network_and_without_a_password(box, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("https_proxy", "http://me:dummy-secret@127.0.0.1:1")
+    command = 'echo "$http_proxy$https_proxy"'
+    assert (await sh(box, command, network=True))["stdout"] == "http://127.0.0.1:1\n"
+    assert (await sh(box, command))["stdout"] == "\n"

@@ -13,7 +13,7 @@ import pytest
 
 from volery.records.errors import ScriptError
 from volery.records.scripts import Answer, Language, Program
-from volery.scripts.engines.python import PythonEngine
+from volery.scripts.engines.python import PythonEngine, snapshots
 
 
 @pytest.fixture
@@ -123,6 +123,17 @@ async def test_clocks_and_chance_are_not_drawn_again_by_a_restore(make, draw):
     [(_, _, params)] = calls(await engine.deliver([done(1, "")]))
     await (restored := make(source)).restore([await engine.snapshot()])
     assert value(await restored.deliver([done(2, "")])) == params["prompt"]
+
+
+async def test_a_replay_that_makes_other_calls_is_refused(make):
+    source = "await agents.run(await agents.run('a'))"
+    await (engine := make(source)).start()
+    whole = await engine.snapshot()
+    await engine.deliver([done(1, "b")])
+    _, [delivery] = snapshots.unpack([whole, await engine.snapshot()])
+    delivery.answers = msgspec.json.encode([done(1, "c")])
+    with pytest.raises(ScriptError, match="took another path"):
+        await make(source).restore([whole, snapshots.pack([delivery])])
 
 
 async def test_a_race_cancels_its_losers(make):
