@@ -70,6 +70,8 @@ def test_output_is_bounded_and_keeps_both_ends(run, supervisor):
 def test_a_missing_program_is_an_os_error(run, supervisor):
     with pytest.raises(FileNotFoundError, match="no-such-program"):
         run(supervisor.run(["no-such-program"]))
+    with pytest.raises(OSError, match="Cannot be started"):
+        run(supervisor.run(["echo", "\0"]))
 
 
 def test_timeout(run, supervisor):

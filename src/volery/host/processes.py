@@ -17,7 +17,6 @@ from contextlib import (
     suppress,
 )
 from dataclasses import dataclass
-from errno import ECHILD
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -62,13 +61,15 @@ class Process:
         self.stderr: asyncio.StreamReader | None = None
         self.returncode: int | None = None
         self._lifeline = lifeline
-        self._start_error: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._start_errno: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self._ended = asyncio.create_task(self._listen())
 
     async def start(self, argv: list[str], env: dict[str, str], cwd: str, grace: float) -> None:
         order = marshal.dumps((argv, env, cwd, grace))
         await asyncio.get_running_loop().sock_sendall(self._lifeline, order)
-        if errno := await asyncio.shield(self._start_error):
+        if not (answer := await asyncio.shield(self._start_errno)):
+            raise OSError(0, "Cannot be started", argv[0])
+        if errno := ord(answer):
             raise OSError(errno, os.strerror(errno), argv[0])
 
     async def wait(self) -> int:
@@ -93,7 +94,7 @@ class Process:
 
     async def _listen(self) -> int:
         """Its supervisor says nothing if it was itself killed."""
-        self._start_error.set_result(ord(await self._receive(1) or bytes([ECHILD])))
+        self._start_errno.set_result(await self._receive(1))
         self.returncode = int(await self._receive(16) or -signal.SIGKILL)
         return self.returncode
 

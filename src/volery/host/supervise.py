@@ -40,11 +40,12 @@ def serve(owner: int) -> None:
             continue
         if not order:
             return
-        if os.fork() == 0:
-            try:
-                supervise(server, *descriptors)
-            finally:
-                os._exit(0)
+        with suppress(OSError):  # a fork that fails must not end the commands that run
+            if os.fork() == 0:
+                try:
+                    supervise(server, *descriptors)
+                finally:
+                    os._exit(0)
         for descriptor in descriptors:
             os.close(descriptor)
         orders.send(order)
