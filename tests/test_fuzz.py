@@ -37,6 +37,7 @@ from volery.records.scripts import Language, Program
 from volery.records.surrogates import mend_surrogates
 from volery.records.swarms import Grant
 from volery.scripts.agent_types import apply_agent_type
+from volery.scripts.engines.javascript import JavaScriptEngine
 from volery.scripts.engines.javascript.source_map import map_lines
 from volery.scripts.engines.python.source import with_first_line
 from volery.tools.patterns import glob_matcher, ignore_rules
@@ -332,3 +333,17 @@ def test_a_python_script_keeps_its_lines_and_all_but_its_future_imports(source):
 
     fed = with_first_line("", Program("a.py", Language.PYTHON, source))
     assert statements(fed, 0) == statements(source, 1)
+
+
+@pytest.mark.parametrize("language", [Language.JAVASCRIPT, Language.TYPESCRIPT])
+@settings(fuzz, max_examples=30)
+@given(soup("\nconst a", "\nreturn a", "\nif (", "\nexport const b", "export {}", "\\\n", "${1}"))
+async def test_compiling_changes_no_text_that_looks_like_code(engine_cache, language, text):
+    source = f"export const text = String.raw`{text}`;\nreturn text"
+    folders = {"cache_dir": engine_cache, "runtimes_dir": engine_cache}
+    limits = {"timeout_ms": 60_000, "memory_limit_bytes": 64 << 20}
+    engine = JavaScriptEngine(Program("a", language, source), **folders, **limits)
+    try:
+        assert json.loads((await engine.start()).ending.value) == text.replace("${1}", "1")
+    finally:
+        await engine.close()

@@ -48,16 +48,13 @@ class Script:
         return self.ending.message
 
 
-@pytest.fixture(scope="session")
-def cache_dir(tmp_path_factory):
-    return tmp_path_factory.mktemp("compiled")
-
-
 @pytest.fixture
-async def make(cache_dir, tmp_path):
+async def make(engine_cache, tmp_path):
     engines = []
 
-    def make(source, name="job.js", timeout_ms=30_000, memory=64 << 20, cache=cache_dir, **fields):
+    def make(
+        source, name="job.js", timeout_ms=30_000, memory=64 << 20, cache=engine_cache, **fields
+    ):
         language = Language.TYPESCRIPT if name.endswith(".ts") else Language.JAVASCRIPT
         engine = JavaScriptEngine(
             Program(name, language, source, **fields),
