@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support.model_server import Fail, Say, Stall, until
@@ -215,10 +218,92 @@ def test_a_timer_that_never_rang_holds_nothing_up(volery, model):
 def test_a_child_that_now_beats_its_timer_does_not_wait_for_it(volery, model):
     model.respond = lambda r: Stall() if r.prompt == "hangs" else r.prompt
     script = f"""{SLEEP}
-    let rang = false;
-    await Promise.race([agents.run("hangs"), sleep(2_000).then(() => rang = true)]);
-    return [await agents.run("next"), rang];
+    await Promise.race([agents.run("hangs"), sleep(args)]);
+    return agents.run("next");
     """
-    assert volery.run(script, "--id", "a").json == ["next", True]
+    volery.run(script, "--id", "a", "--args", "50")
+    # As if the first run had waited for an hour.
+    with closing(sqlite3.connect(volery.home / "swarms/a/swarm.db")) as db, db:
+        [[record]] = db.execute("SELECT record FROM effects")
+        assert b"(timer) 50." in record
+        db.execute("UPDATE effects SET record = ?", [record.replace(b" 50.", b" 3600000.")])
     model.respond = lambda r: r.prompt
-    assert volery.run(script, "--reuse", "a").json == ["next", False]
+    assert volery.run(script, "--reuse", "a", "--args", "3600000", "--json").json["reused"] == 1
+
+
+RACE_JS = """
+const slow = agents.run("slow");
+const winner = await Promise.race([slow, RIVAL.then(() => "rival")]);
+phase("Decided");
+return [winner == "slow", await slow];
+"""
+RACE_PY = """
+slow = asyncio.create_task(agents.run("slow"))
+winner = await race(slow, RIVAL)
+phase("Decided")
+[winner == "slow", await slow]
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "rival"),
+    [
+        ("a.js", "new Promise(wake => setTimeout(wake, 50))"),
+        ("a.js", 'agents.run("fast").then(x => x).then(x => x)'),
+        ("a.py", 'all_settled(all_settled(agents.run("fast")))'),
+    ],
+)
+def test_a_result_is_acted_on_before_the_next_one_arrives(volery, model, name, rival):
+    async def respond(request):
+        if request.prompt == "slow":
+            await until(lambda: "Decided" in first.err)
+        return request.prompt
+
+    model.respond = respond
+    script = (RACE_JS if name == "a.js" else RACE_PY).replace("RIVAL", rival)
+    first = volery.start_run(script, "--id", "a", name=name)
+    assert first.finish().json == volery("run", name, "--reuse", "a").json == [False, "slow"]
+
+
+def test_what_used_tools_runs_again_in_another_workspace(volery, model):
+    model.respond = calling("glob", pattern="*.md")
+    script = 'await tools.write({ path: "a.txt", content: "" }); return agents.run("list")'
+    volery.run(script, "--id", "a", "--allow", "write")
+    volery.write("other/b.md", "")
+    again = volery.run(script, "--reuse", "a", "--allow", "write", "--workspace", "other")
+    assert again.out == "b.md\n" and (volery.workspace / "other/a.txt").exists()
+
+
+def test_a_file_that_the_swarm_itself_changed_outdates_nothing(volery, model):
+    model.respond = calling("read", path="a.txt")
+    volery.write("a.txt", "old")
+    script = """
+    const seen = await agents.run("read");
+    await tools.write({ path: "a.txt", content: "new" });
+    return seen;
+    """
+    volery.run(script, "--id", "a", "--allow", "write")
+    assert volery.run(script, "--reuse", "a", "--allow", "write").out == "old\n"
+
+
+def test_a_resume_hands_out_no_result_twice(volery, model):
+    model.respond = lambda _: f"answer {len(model.requests)}"
+    script = """
+    const first = await agents.run("same");
+    if (args) await agents.run("new");
+    return [first, await agents.run("same")];
+    """
+    volery.run(script, "--id", "a")
+    model.respond = lambda _: Fail(401)
+    assert volery.run(script, "--reuse", "a", "--id", "b", "--args", "1").code == 3
+    model.respond = lambda _: "ok"
+    assert volery("resume", "b").json == ["answer 1", "answer 2"]
+
+
+def test_a_command_that_timed_out_is_not_run_again(volery):
+    require("bwrap")
+    script = 'return tools.shell({ command: "test -e go || sleep 99" }).catch(e => e.code)'
+    volery.configure({"tools": {"shell": {"timeoutSeconds": 1}}})
+    volery.run(script, "--id", "a", "--allow", "shell")
+    volery.write("go", "")
+    assert volery.run(script, "--reuse", "a", "--allow", "shell").out == "timeout\n"

@@ -120,7 +120,7 @@ async def test_timers(start):
     )
     assert (await script.answer(dict.fromkeys([1, 2, 3, 4]))).value == "rang"
     assert [timer["ms"] for timer in script.params("timer")] == [0, 2, 2**31 - 1, 9]
-    assert (script.params("cancel"), script.params("log")) == ([{"id": 1}], [])
+    assert (script.params("cancel"), script.params("log")) == ([{"id": 1}, {"id": 3}], [])
 
 
 @pytest.mark.parametrize("callback", ["() => null.a", "async () => null.a"])

@@ -31,7 +31,7 @@
         (local.get $hook) (local.get $hook) (local.get $slot) (local.get $count) (local.get $slot)))
     (i32.load (local.get $slot)))
 
-  ;; hook(message), then every job, then hook(). Returns the address and size of the last's text.
+  ;; hook(message), then every job and hook() until that gives text. Returns its address and size.
   (func (export "step") (param $hook i32) (param $at i32) (param $size i32) (result i32 i32)
     (local $slot i32) (local $value i32)
     (local.set $slot (call $alloc (i32.const 4)))
@@ -41,13 +41,14 @@
     (call $free_value (call $invoke (local.get $hook) (local.get $slot) (i32.const 1)))
     (call $free_value (local.get $value))
 
-    ;; It stops after 100,000 jobs, or at one that throws.
-    (loop $more (br_if $more (call $run_jobs)))
-
-    (local.set $value (call $invoke (local.get $hook) (local.get $slot) (i32.const 0)))
-    (call $free_text)
-    (call $check (call $get_string (local.get $value)))
-    (call $free_value (local.get $value))
+    (loop $turn
+      ;; It stops after 100,000 jobs, or at one that throws.
+      (loop $more (br_if $more (call $run_jobs)))
+      (local.set $value (call $invoke (local.get $hook) (local.get $slot) (i32.const 0)))
+      (call $free_text)
+      (call $check (call $get_string (local.get $value)))
+      (call $free_value (local.get $value))
+      (br_if $turn (i32.eqz (call $text_size))))
     (call $free (local.get $slot) (i32.const 4))
     (call $text_at)
     (call $text_size)))

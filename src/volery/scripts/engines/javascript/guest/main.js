@@ -2,6 +2,7 @@
 // messages, and of what `drain` returns, have to stay as they are.
 
 let script;
+let inbox = [];
 
 const commands = {
   load(program, sourceMap, declarations) {
@@ -10,15 +11,19 @@ const commands = {
     script = compile(program.name, program.source, sourceMap)();
   },
   start: () => script().then(finish).catch(fail),
-  deliver: (answers) => answers.forEach(settle),
+  deliver: (answers) => (inbox = answers.reverse()),
 };
 
+/** One answer a turn, so that their order decides a race, however they were batched. */
 function hook(message) {
-  if (message === undefined) return drain();
+  if (message === undefined && (ending || !inbox.length)) return drain();
   try {
-    const [command, ...params] = parse(message);
-    commands[command](...params);
+    if (message === undefined) settle(inbox.pop());
+    else obey(...parse(message));
   } catch (error) {
     fail(error);
   }
+  return "";
 }
+
+const obey = (command, ...params) => commands[command](...params);

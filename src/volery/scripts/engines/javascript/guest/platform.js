@@ -39,8 +39,10 @@ const timers = new Set();
 globalThis.setTimeout = (callback, delay, ...values) => {
   if (typeof callback !== "function") throw mistake("setTimeout needs a function");
   const ms = Math.min(Math.max(Math.ceil(delay) || 0, 0), MAX_DELAY_MS);
-  // An earlier timer in the same batch of answers may yet clear this one.
-  const fire = () => timers.delete(id) && BasePromise.resolve(callback(...values)).catch(fail);
+  const fire = () => {
+    timers.delete(id);
+    BasePromise.resolve(callback(...values)).catch(fail);
+  };
   const id = send("timer", { ms }, { resolve: () => schedule(fire) });
   timers.add(id);
   return id;
