@@ -101,14 +101,16 @@ class Bench:
         subprocess.run(command, cwd=self.folder, env=env, check=True, capture_output=True)
         return time.perf_counter() - began
 
-    def delays(self, seen):
+    def delays(self, page):
         """Milliseconds from each line of the last run to the frame with it, or with a later one."""
         with Archive(Home(self.folder / "volery")).open(f"run-{self.runs}") as reader:
             lines = [event for _, event in reader.events() if isinstance(event, Logged)]
-        delays, shown = [], None
+        page.evaluate(PAINTED, [".narration", lines[-1].text])
+        seen, delays, shown = page.evaluate("seen"), [], None
         for line in reversed(lines):
             shown = seen.get(line.text, shown)
-            delays.append(shown - 1000 * line.at)
+            if 1000 * line.at > min(seen.values()):  # once the page has found the swarm
+                delays.append(shown - 1000 * line.at)
         return delays
 
 
@@ -129,8 +131,7 @@ def measure(bench, rounds):
     with bench.browser.new_page() as page:
         page.add_init_script(SEEN)
         bench.run("clocked.js", page)
-        bench.painted(page)
-        delays = bench.delays(page.evaluate("seen"))
+        delays = bench.delays(page)
     toll, late = median(watched) / median(alone) - 1, quantiles(delays, n=20)[-1]
     print(f"{bench.children:,} children, 64 at once, on an instant model; medians of {rounds}")
     print(f"open the page, to every dot painted  {median(paints):5.0f} ms")

@@ -8,7 +8,7 @@ import { openInbox } from "./inbox.js";
 export function openList(signal) {
   const swarms = watch("/swarms", signal, () => 1000);
   const session = watch("/session", signal);
-  const questions = watch("/inbox", signal, () => 2000);
+  let questions;
   const inbox = openInbox(() => questions.refresh());
   const sending = action();
   const memory = {};
@@ -19,12 +19,14 @@ export function openList(signal) {
   }
 
   return () => {
+    // After the list, which it would slow: the server reads every swarm for each.
+    questions ??= swarms.value && watch("/inbox", signal, () => 2000);
     const [shown, more] = paged(swarms.value ?? [], memory);
     document.title = t("nav.brand");
     return h(
       "main.page",
       h("h1", t("nav.swarms")),
-      inbox(questions.value ?? []),
+      inbox(questions?.value ?? []),
       composer({
         label: t("ask.label"),
         placeholder: t("ask.placeholder"),
