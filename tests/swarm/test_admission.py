@@ -77,3 +77,12 @@ def test_the_losers_of_a_race_are_killed(volery, model):
     script = 'return await Promise.race(["slow", "fast"].map(w => agents.run(w)))'
     summary = volery.run(script, "--json").json
     assert (summary["value"], summary["counts"]["killed"]) == ("won", 1)
+
+
+def test_turns_and_plain_calls_start_in_the_order_that_they_were_made(volery, model):
+    script = """
+    const [x, y] = await Promise.all([agents.session("x"), agents.session("y")]);
+    await Promise.all([agents.run("a"), x.send("b"), agents.run("c"), y.send("d")]);
+    """
+    volery.run(script, "--max-concurrent", "1")
+    assert [request.prompt for request in model.requests] == [*"abcd"]

@@ -46,15 +46,21 @@ class Calls:
         self.swarm.check_running()
         if child:
             self.intake.group.total += 1
-            self.intake.group.live += child.run_id in self.swarm.live
+            self.intake.group.live += not child.status.ended
+            origin, ending = child.origin, self.intake.follow(child)
         else:
-            child = await self._spawn(origin, placed(order))
+            ending = self.intake.admit(origin, placed(order))
+            self._expect(1)
+        try:
+            child = await ending
+        except BaseException as error:
+            if not (child := self.swarm.find(origin)):
+                self._expect(-1)
+            elif isinstance(error, asyncio.CancelledError) and not child.status.ended:
+                self._abandon(self.swarm.live[child.run_id])
+            raise
         if run := self.swarm.live.get(child.run_id):
-            try:
-                await self.swarm.first_end([run])
-            except asyncio.CancelledError:
-                self._abandon(run)
-                raise
+            await run.stored.wait()
         if self._earlier:
             self._earlier.freshness.hear_of(child)
         return child
@@ -96,14 +102,6 @@ class Calls:
         # The program's own functions do not depend on the folder that it is run from.
         only_functions = all(tool.given for tool in box.tools.values())
         return only_functions or self._earlier.freshness.holds(child, box.allowed)
-
-    async def _spawn(self, origin: str, order: Order) -> Child:
-        self._expect(1)
-        try:
-            return await self.intake.admit(origin, order)
-        except BaseException:
-            self._expect(-1)
-            raise
 
     def _expect(self, more: int) -> None:
         """Calls of one turn of the loop share an event, so a fan-out makes just one."""

@@ -10,18 +10,20 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
 from volery.records.base import Record
-from volery.records.errors import Paused, ScriptError, StoreError
+from volery.records.errors import Paused, Refused, ScriptError, StoreError
 from volery.records.events import Expected, Logged, Phase
 from volery.records.nesting import check_nesting
 from volery.records.scripts import Answer, Call, OpenCall, Script
 from volery.scripts.engines.protocol import Engine, Returned, Step, Threw
 from volery.scripts.inbox import Inbox
-from volery.scripts.operations import SPAWNING, Operations, Rejection
+from volery.scripts.operations import SPAWNING, Operations, Rejection, Result
 from volery.swarm.groups import Group
+from volery.swarm.runs import Ending
 from volery.swarm.swarm import Swarm
 
 _SHORTEST_DELAY = 0.05
@@ -50,7 +52,7 @@ class Bridge:
         self._width = group.limits.max_concurrent
         self._inbox = Inbox()
         self._stirred = asyncio.Event()
-        self._performing: dict[int, asyncio.Task[None]] = {}
+        self._performing: dict[int, Ending | asyncio.Task[None]] = {}
         self._open_ids: set[int] = set()
         # What has happened since the last checkpoint:
         self._made: list[OpenCall] = []
@@ -69,7 +71,6 @@ class Bridge:
         return _readable(ending)
 
     async def aclose(self) -> None:
-        """End the script or halt the swarm first: until then, giving up a call kills its child."""
         for task in self._performing.values():
             task.cancel()
         try:
@@ -114,9 +115,10 @@ class Bridge:
             self._swarm.check_running()
             if self._needs_checkpoint():
                 await self._checkpoint()
-                await asyncio.sleep(0)  # calls that can be answered at once, now are
+                await asyncio.sleep(0)  # the calls begin
+                await asyncio.sleep(0)  # those that can be answered at once, now are
             elif inbox.ready:
-                if self._group.waiting >= self._width and len(inbox.ready) < self._width:
+                if len(self._group.door) >= self._width and len(inbox.ready) < self._width:
                     await asyncio.sleep(_GATHERING)
                 return inbox.batch()
             elif inbox.holds_before(awaited := self._operations.awaited_rank):
@@ -178,25 +180,47 @@ class Bridge:
 
     def _perform(self, open_call: OpenCall) -> None:
         id = open_call.call.id
-        task = self._performing[id] = asyncio.create_task(self._answer(open_call))
-        task.add_done_callback(lambda _: self._finish(id))
+        if ending := self._operations.run_agent(open_call):
+            self._performing[id] = ending
+            ending.add_done_callback(partial(self._hear, id))
+        else:
+            task = self._performing[id] = asyncio.create_task(self._answer(open_call))
+            task.add_done_callback(lambda _: self._finish(id))
+
+    def _hear(self, id: int, ending: Ending) -> None:
+        try:
+            if not ending.cancelled():
+                self._resolve(id, self._operations.result(ending.result()))
+        except Exception as error:
+            self._reject(id, error)
+        self._finish(id)
 
     async def _answer(self, open_call: OpenCall) -> None:
         id = open_call.call.id
         try:
-            result = await self._operations.perform(open_call)
-            self._inbox.put(Answer(id, True, _raw(result.value)), result.rank)
-        except Rejection as rejection:
-            self._inbox.put(Answer(id, False, _raw(rejection.error)), None)
-        except Paused:
-            return  # the call stays open for the resume
-        except StoreError as error:
-            self._swarm.break_down(error)
+            self._resolve(id, await self._operations.perform(open_call))
         except Exception as error:
-            logging.getLogger(__name__).exception("A call of a script hit a bug")
-            bug = Rejection("Error", f"A bug in Volery: {error!r}")
-            self._inbox.put(Answer(id, False, _raw(bug.error)), None)
+            self._reject(id, error)
         self._finish(id)
+
+    def _resolve(self, id: int, result: Result) -> None:
+        self._inbox.put(Answer(id, True, _raw(result.value)), result.rank)
+
+    def _reject(self, id: int, error: Exception) -> None:
+        match error:
+            case Paused():
+                return  # the call stays open for the resume
+            case StoreError():
+                self._swarm.break_down(error)
+                return
+            case Rejection():
+                rejection = error
+            case Refused():
+                rejection = Rejection("SwarmRefusedError", str(error))
+            case _:
+                logging.getLogger(__name__).error("A call of a script hit a bug", exc_info=error)
+                rejection = Rejection("Error", f"A bug in Volery: {error!r}")
+        self._inbox.put(Answer(id, False, _raw(rejection.error)), None)
 
     def _finish(self, id: int) -> None:
         self._performing.pop(id, None)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import astuple
 
 from volery.records.base import Json, Record
 from volery.records.children import Child, Options, Session, Status, Task
@@ -15,6 +16,7 @@ from volery.scripts.agent_types import BUILT_IN, apply_agent_type
 from volery.scripts.programs import SAVED_WORKFLOWS
 from volery.scripts.timers import Timers
 from volery.swarm.intake import ABANDONED, Intake
+from volery.swarm.runs import Ending
 from volery.swarm.swarm import Swarm
 from volery.tools.protocol import Effect
 
@@ -78,16 +80,43 @@ class Operations:
         """Reused results from here on wait for a timer, or a tool that may lead to earlier ones."""
         return 0 if self._tools_at_work else self._timers.first_rank
 
+    def run_agent(self, open_call: OpenCall) -> Ending | None:
+        """The commonest call needs no task. None for any other, which is for `perform`."""
+        call = open_call.call
+        try:
+            params = _decode(call.params) if call.op == "agent" else None
+        except (ValueError, RecursionError):
+            return None
+        if not params or params.options.agent_type:
+            return None
+        return self._intake.run(self._origin(call.id), self._task(params), self._known(open_call))
+
     async def perform(self, open_call: OpenCall) -> Result:
         call = open_call.call
         try:
             params = _decode(call.params)
         except (ValueError, RecursionError) as error:
             raise Rejection("TypeError", str(error).replace("`$.", "`")) from None
-        try:
-            return await self._perform(call.op, params, self._origin(call.id), open_call)
-        except Refused as refusal:
-            raise Rejection("SwarmRefusedError", str(refusal)) from None
+        return await self._perform(call.op, params, self._origin(call.id), open_call)
+
+    def result(self, child: Child) -> Result:
+        outcome, spent = child.outcome, self._swarm.usage.tokens
+        assert outcome
+        if self._intake.reuse:
+            self._intake.reuse.freshness.hear_of(child)
+        if outcome.status is Status.DONE:
+            if child.matched is not None and not child.reused:  # it may have lost to a timer before
+                self._timers.leave_old_path()
+            return Result({"value": outcome.value, "spent": spent}, self._intake.rank(child))
+        raise Rejection(
+            "SwarmAgentError",
+            f"{child.label or child.run_id} {outcome.status}: {outcome.error}",
+            runId=child.run_id,
+            status=outcome.status,
+            result=outcome.result,
+            schemaError=outcome.schema_error,
+            spent=spent,
+        )
 
     def abandon(self, call_id: int) -> None:
         """Kill the call's child now, in the transaction that drops the call."""
@@ -98,17 +127,20 @@ class Operations:
     def _origin(self, call_id: int) -> str:
         return f"{self._script.number}-{call_id}"
 
+    def _known(self, open_call: OpenCall) -> Child | None:
+        return self._swarm.find(self._origin(open_call.call.id)) if open_call.is_resumed else None
+
     async def _perform(self, op: str, params: _Params, origin: str, call: OpenCall) -> Result:
         intake = self._intake
-        known = self._swarm.find(origin) if call.is_resumed else None
         match op:
             case "agent":
-                return self._result(await intake.run(origin, await self._task(params), known))
+                task = await self._typed_task(params)
+                return self.result(await intake.run(origin, task, self._known(call)))
             case "session.send":
-                task = await self._task(params)
-                return self._result(await intake.send(origin, params.session, task, known))
+                task, known = await self._typed_task(params), self._known(call)
+                return self.result(await intake.send(origin, params.session, task, known))
             case "session.open":
-                task = await self._task(params)
+                task = await self._typed_task(params)
                 task.instructions = params.system or None
                 return Result(intake.open_session(origin, task))
             case "session.close":
@@ -126,33 +158,19 @@ class Operations:
                 return Result(await self._workflow(params.name))
         raise Rejection("TypeError", f"There is no operation {op}.")
 
-    async def _task(self, params: _Params) -> Task:
-        options = params.options
-        task = Task(**{name: getattr(options, name) for name in Options.__struct_fields__})
+    def _task(self, params: _Params) -> Task:
+        task = Task(**dict(zip(Options.__struct_fields__, astuple(params.options), strict=False)))
         task.prompt, task.workspace = params.prompt, self._script.workspace
-        task.phase = options.phase or params.phase
-        if name := options.agent_type:
+        task.phase = task.phase or params.phase
+        return task
+
+    async def _typed_task(self, params: _Params) -> Task:
+        task = self._task(params)
+        if name := params.options.agent_type:
             path = f".claude/agents/{name.rpartition(':')[2]}.md"  # also as "plugin:name"
             definition = await self._read(path, BUILT_IN.get(name.lower()))
             return apply_agent_type(task, definition, self._swarm.services.tools)
         return task
-
-    def _result(self, child: Child) -> Result:
-        outcome, spent = child.outcome, self._swarm.usage.tokens
-        assert outcome
-        if outcome.status is Status.DONE:
-            if child.matched is not None and not child.reused:  # it may have lost to a timer before
-                self._timers.leave_old_path()
-            return Result({"value": outcome.value, "spent": spent}, self._intake.rank(child))
-        raise Rejection(
-            "SwarmAgentError",
-            f"{child.label or child.run_id} {outcome.status}: {outcome.error}",
-            runId=child.run_id,
-            status=outcome.status,
-            result=outcome.result,
-            schemaError=outcome.schema_error,
-            spent=spent,
-        )
 
     async def _call_tool(self, name: str, params: Json, origin: str) -> Json:
         tool = self._box.tools.get(name)

@@ -143,8 +143,7 @@ class Writer:
     def _flush_soon(self) -> None:
         self._is_flushing = True
         soon = asyncio.get_running_loop().call_soon
-        # Three turns, so that a child's end, the spawn that it makes room for, and that child's
-        # start all join in.
+        # Three turns, so that a script's call, its spawn and the child's start all join in.
         soon(soon, soon, self._flush)
 
     def _flush(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from msgspec.json import encode
+import msgspec
 
 from volery.records.base import Json
 from volery.records.children import Attempt, Child, Session, Step, Task
@@ -31,20 +31,20 @@ class Store(Writer):
         self.write(
             "INSERT INTO swarm (rowid, record) VALUES (1, ?1) "
             "ON CONFLICT DO UPDATE SET record = ?1",
-            encode(header),
+            _blob(header),
         )
 
     def save_value(self, value: Json) -> None:
-        self.write("UPDATE swarm SET value = ?", encode(value))
+        self.write("UPDATE swarm SET value = ?", _blob(value))
 
     def add_event(self, event: Event) -> None:
-        self.add("INSERT INTO events (record) VALUES (?)", encode(event))
+        self.add("INSERT INTO events (record) VALUES (?)", _blob(event))
 
     def save_session(self, session: Session) -> None:
-        self.add("REPLACE INTO sessions VALUES (?, ?)", session.key, encode(session))
+        self.add("REPLACE INTO sessions VALUES (?, ?)", session.key, _blob(session))
 
     def add_child(self, child: Child, task: Task) -> None:
-        self.add("INSERT INTO tasks VALUES (?, ?)", child.number, encode(task))
+        self.add("INSERT INTO tasks VALUES (?, ?)", child.number, _blob(task))
         self.save_child(child)
 
     def save_child(self, child: Child) -> None:
@@ -60,15 +60,15 @@ class Store(Writer):
         self._changed[child.number] = child
 
     def save_attempt(self, child: int, attempt: Attempt) -> None:
-        self.add("REPLACE INTO attempts VALUES (?, ?, ?)", child, attempt.number, encode(attempt))
+        self.add("REPLACE INTO attempts VALUES (?, ?, ?)", child, attempt.number, _blob(attempt))
 
     def add_step(self, child: int, attempt: int, step: Step) -> None:
-        self.add("INSERT INTO steps VALUES (?, ?, ?)", child, attempt, encode(step))
+        self.add("INSERT INTO steps VALUES (?, ?, ?)", child, attempt, _blob(step))
 
     def save_effect(self, effect: EffectRecord) -> None:
         self.write(
             "INSERT INTO effects VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
-            *(effect.key, encode(effect)),
+            *(effect.key, _blob(effect)),
         )
 
     def count_denial(self, tool: str, grant_word: str, times: int) -> None:
@@ -86,8 +86,8 @@ class Store(Writer):
 
     def add_script(self, script: Script, program: Program) -> None:
         number = script.number
-        self.write("INSERT INTO scripts VALUES (?, ?, ?)", number, script.origin, encode(script))
-        self.write("INSERT INTO programs VALUES (?, ?)", number, encode(program))
+        self.write("INSERT INTO scripts VALUES (?, ?, ?)", number, script.origin, _blob(script))
+        self.write("INSERT INTO programs VALUES (?, ?)", number, _blob(program))
 
     def checkpoint(
         self, script: Script, snapshot: Snapshot, made: Iterable[OpenCall], settled: Iterable[int]
@@ -101,7 +101,7 @@ class Store(Writer):
         )
         self.write_rows(
             "INSERT INTO calls VALUES (?, ?, ?, ?, ?)",
-            [(number, c.call.id, c.call.op, c.made_at, bytes(c.call.params)) for c in made],
+            [(number, c.call.id, c.call.op, c.made_at, bytearray(c.call.params)) for c in made],
         )
         self.write_rows(
             "DELETE FROM calls WHERE script = ? AND id = ?", [(number, id) for id in settled]
@@ -113,7 +113,7 @@ class Store(Writer):
         self.write("DELETE FROM calls WHERE script = ?", script.number)
 
     def _save_script(self, script: Script) -> None:
-        self.write("UPDATE scripts SET record = ? WHERE number = ?", encode(script), script.number)
+        self.write("UPDATE scripts SET record = ? WHERE number = ?", _blob(script), script.number)
 
     def _changed_rows(self) -> Iterator[Row]:
         changed, self._changed = self._changed, {}
@@ -123,5 +123,10 @@ class Store(Writer):
                 *(child.number, child.origin, child.group_id, child.session_key),
                 *(str(child.status), int(child.reused), child.branch),
                 *(usage.input_tokens, usage.output_tokens, usage.cost_usd),
-                *(child.ended_at, child.end_order, encode(child)),
+                *(child.ended_at, child.end_order, _blob(child)),
             )
+
+
+def _blob(record: object) -> bytearray:
+    """sqlite3 binds a bytearray at once, where it would look for an adapter for bytes."""
+    return bytearray(msgspec.json.encode(record))

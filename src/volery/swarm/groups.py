@@ -1,15 +1,11 @@
 """Who may run now: a slot of the child's group, and then a place in the process-wide lane."""
 
 import asyncio
-import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 from volery.config.agents import SwarmLimits
-
-T = TypeVar("T")
 
 
 class Group:
@@ -22,53 +18,31 @@ class Group:
         self.slots = asyncio.Semaphore(limits.max_concurrent)
         self.drains_at_total = False
         """At the total cap, calls wait until no child is live, and then pause the swarm."""
-        self._door: deque[asyncio.Future[None]] = deque()
-        self._beckoned = 0
+        self.door: deque[Callable[[], None]] = deque()
+        """The calls that wait at the live cap."""
         self._halted = False
 
-    @property
-    def waiting(self) -> int:
-        """Calls that wait at the live cap."""
-        return len(self._door) + self._beckoned
+    def when_roomy(self, enter: Callable[[], None]) -> None:
+        """Call `enter` once there is room, after those that came before."""
+        self.door.append(enter)
+        self._let_in()
+
+    def leave(self) -> None:
+        self.live -= 1
+        self._let_in()
 
     def halt(self) -> None:
         """No child will leave now, so nobody should wait for one to."""
         self._halted = True
-        self._beckon()
+        self._let_in()
 
-    def leave(self) -> None:
-        self.live -= 1
-        self._beckon()
+    def _let_in(self) -> None:
+        while self.door and (self._halted or self._has_room()):
+            self.door.popleft()()
 
-    async def when_roomy(self, spawn: Callable[[], T]) -> T:
-        """Call `spawn` once there is room, after those who came before."""
-        try:
-            if self.waiting:
-                await self._wait(self._door.append)
-            while self._room() <= 0:
-                await self._wait(self._door.appendleft)
-            return spawn()
-        finally:
-            self._beckon()
-
-    async def _wait(self, join: Callable[[asyncio.Future[None]], None]) -> None:
-        join(turn := asyncio.get_running_loop().create_future())
-        try:
-            await turn
-        finally:
-            self._beckoned -= turn.done() and not turn.cancelled()
-
-    def _room(self) -> float:
-        if self._halted:
-            return math.inf
+    def _has_room(self) -> bool:
         is_draining = self.drains_at_total and self.total >= self.limits.max_total_per_group
-        return (1 if is_draining else self.limits.max_children_per_group) - self.live
-
-    def _beckon(self) -> None:
-        while self._door and self._beckoned < self._room():
-            if not (turn := self._door.popleft()).done():
-                self._beckoned += 1
-                turn.set_result(None)
+        return self.live < (1 if is_draining else self.limits.max_children_per_group)
 
 
 class Lane:

@@ -1,7 +1,12 @@
-"""The way into a group for calls that wait their turn: those of a script, or of the library."""
+"""The way into a group for calls that wait their turn: those of a script, or of the library.
+
+Tens of thousands may wait at once, so each is a future and not a task. It gives the ended child,
+perhaps before that end is committed. Cancelling it drops a call that has no child yet.
+"""
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,6 +17,7 @@ from volery.records.errors import Refused
 from volery.swarm import admission
 from volery.swarm.admission import Order
 from volery.swarm.reuse import Reuse
+from volery.swarm.runs import Ending
 from volery.swarm.swarm import Swarm
 
 ABANDONED = "Its caller stopped waiting for it."
@@ -39,9 +45,20 @@ class Intake:
     def order(self, asked: Task) -> Order:
         return self._swarm.order(self._inherit(asked), self._requester)
 
-    async def run(self, origin: str, asked: Task, known: Child | None) -> Child:
-        """The ended child of this call, which a resume may have `known`. Cancelling kills it."""
-        return await self.result(known or await self.admit(origin, self.order(asked)))
+    def run(self, origin: str, asked: Task, known: Child | None) -> Ending:
+        """A resume may have `known` its child."""
+        ending = _new_ending()
+        # Not at once, or it would overtake earlier calls that run as tasks.
+        ending.get_loop().call_soon(_step, self._run, ending, origin, asked, known)
+        return ending
+
+    def admit(self, origin: str, order: Order) -> Ending:
+        self._admit(ending := _new_ending(), origin, order)
+        return ending
+
+    def follow(self, child: Child) -> Ending:
+        self._swarm.tell_of_end(child, ending := _new_ending())
+        return ending
 
     def new_session(self, origin: str, asked: Task) -> Session:
         swarm, requester = self._swarm, self._requester
@@ -69,7 +86,8 @@ class Intake:
     async def send(self, origin: str, key: str, asked: Task, known: Child | None) -> Child:
         """One turn of a session, after the turns that were sent before it."""
         async with self._turn_locks[key]:
-            child = await self.result(known or await self.admit(origin, self._next(key, asked)))
+            ending = self.follow(known) if known else self.admit(origin, self._next(key, asked))
+            child = await ending
             if child.status is Status.DONE:
                 self._last_turns[key] = child
             return child
@@ -79,43 +97,36 @@ class Intake:
             self._swarm.keep_session(replace(self._session(key), closed=True))
             self._last_turns.pop(key, None)
 
-    async def admit(self, origin: str, order: Order) -> Child:
+    def rank(self, child: Child) -> int | None:
+        """Where a reused result came among those of the swarm that paid for it."""
+        return self.reuse.rank(child.matched) if self.reuse and child.reused else None
+
+    def _run(self, ending: Ending, origin: str, asked: Task, known: Child | None) -> None:
+        if known:
+            self._swarm.tell_of_end(known, ending)
+        else:
+            self._admit(ending, origin, self.order(asked))
+
+    def _admit(self, ending: Ending, origin: str, order: Order) -> None:
         swarm, group, reuse = self._swarm, self.group, self.reuse
         earlier = reuse and reuse.claim(order.fingerprint, order.model)
         if reuse and earlier:
             allowed = swarm.toolbox(order.requester, order.task).allowed
             if reuse.freshness.holds(earlier, allowed):
-                return swarm.adopt(order, origin, group, reuse, earlier)
+                ending.set_result(swarm.adopt(order, origin, group, reuse, earlier))
+                return
         matched = earlier.number if earlier else None
-        return await group.when_roomy(partial(self._spawn, origin, order, matched))
+        group.when_roomy(partial(_step, self._spawn, ending, origin, order, matched))
 
-    async def result(self, child: Child) -> Child:
-        """Perhaps before its end is committed: a checkpoint that knows of it can only follow."""
-        run = self._swarm.live.get(child.run_id)
-        try:
-            if run:
-                await self._swarm.outcome_of(run)
-        except asyncio.CancelledError:
-            if run and not self._swarm.halt:
-                run.kill(ABANDONED)
-            raise
-        if self.reuse:
-            self.reuse.freshness.hear_of(child)
-        return child
-
-    def rank(self, child: Child) -> int | None:
-        """Where a reused result came among those of the swarm that paid for it."""
-        return self.reuse.rank(child.matched) if self.reuse and child.reused else None
-
-    def _spawn(self, origin: str, order: Order, matched: int | None) -> Child:
+    def _spawn(self, ending: Ending, origin: str, order: Order, matched: int | None) -> None:
         group, total = self.group, self.group.total
         if group.drains_at_total and total >= group.limits.max_total_per_group:
             raise self._swarm.pause(
                 f"The script has spawned {total:,} children, "
                 "which is all that tools.swarm.maxTotalPerGroup allows.",
-                f"--max-total {max(total + 1 + group.waiting, 2 * total)}",
+                f"--max-total {max(total + 1 + len(group.door), 2 * total)}",
             )
-        return self._swarm.spawn(order, origin, group, matched=matched).child
+        self._swarm.spawn(order, origin, group, matched=matched).listeners.append(ending)
 
     def _inherit(self, asked: Task) -> Task:
         return self._swarm.derive(asked, self._requester, by_operator=self._by_operator)
@@ -136,3 +147,16 @@ class Intake:
             ]
             self._last_turns[key] = done[-1] if done else None
         return self.turn(session, asked, self._last_turns[key])
+
+
+def _new_ending() -> Ending:
+    return asyncio.get_running_loop().create_future()
+
+
+def _step(take: Callable[..., None], ending: Ending, *arguments: object) -> None:
+    """As a task would: nothing once it is cancelled, and an error goes to whoever waits."""
+    try:
+        if not ending.done():
+            take(ending, *arguments)
+    except Exception as error:
+        ending.set_exception(error)

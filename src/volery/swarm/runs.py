@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from volery.records.children import Child, Kind, Outcome, Session, Status, Task
 from volery.records.errors import Fault, ModelError, Paused, Refused, StoreError, VoleryError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from volery.host.worktrees import Worktree
     from volery.swarm.swarm import Swarm
 
+Ending: TypeAlias = asyncio.Future[Child]
 _ACCOUNT_FAULTS = (Fault.CREDENTIALS, Fault.UNAVAILABLE, Fault.THROTTLED)
 
 
@@ -32,7 +33,7 @@ class Run:
         self.stored = swarm.store.latest
         """The commit that must land before it sends anything out."""
         self.waiters: set[asyncio.Future[None]] = set()
-        self.listeners: set[asyncio.Future[None]] = set()
+        self.listeners: list[Ending] = []
         """They hear of its end at once, and `waiters` when that is committed."""
         self.streaming: list[str] = []
         self.is_paying = False

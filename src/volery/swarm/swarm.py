@@ -23,7 +23,7 @@ from volery.swarm.budget import overspent
 from volery.swarm.groups import Group
 from volery.swarm.reports import completion
 from volery.swarm.reuse import Reuse
-from volery.swarm.runs import Run
+from volery.swarm.runs import Ending, Run
 from volery.swarm.services import Services
 from volery.swarm.tool_calls import ToolCalls
 from volery.swarm.toolbox import Toolbox
@@ -200,14 +200,17 @@ class Swarm:
             for below in self.below(child.session_key):
                 below.kill(f"Its parent ended as {outcome.status}.")
         self._record_end(child, outcome)
+        run.stored = self.store.latest
+        for ending in run.listeners:
+            if not ending.done():
+                ending.set_result(child)
         # Whoever takes its place sends nothing before a commit of its own, this one or a later.
         run.seat.leave()
         if child.kind is Kind.COLLECTOR:
             run.group.leave()
-        _wake(run.listeners)
-        await self.store.latest.wait()
+        await run.stored.wait()
         del self.live[child.run_id], self._by_origin[child.origin]
-        _wake(run.waiters)
+        _wake(run)
 
     def _record_end(self, child: Child, outcome: Outcome) -> None:
         self._last_end += 1
@@ -254,14 +257,15 @@ class Swarm:
         if all(run.child.run_id in self.live for run in runs):
             self.check_running()
 
-    async def outcome_of(self, run: Run) -> None:
-        """Until it ends, which may not be committed yet. Raises Paused if the swarm halts first."""
-        if not run.child.status.ended and not self.halt:
-            run.start()
-            run.listeners.add(woken := asyncio.get_running_loop().create_future())
-            await woken
-        if not run.child.status.ended:
-            self.check_running()
+    def tell_of_end(self, child: Child, ending: Ending) -> None:
+        """As soon as it ends, which may not be committed yet. Raises Paused."""
+        if child.status.ended:
+            ending.set_result(child)
+            return
+        self.check_running()
+        run = self.live[child.run_id]
+        run.start()
+        run.listeners.append(ending)
 
     # Halting
 
@@ -322,7 +326,10 @@ class Swarm:
         for group in self._groups.values():
             group.halt()
         for run in self.live.values():
-            _wake(run.waiters | run.listeners)
+            _wake(run)
+            for ending in run.listeners:
+                if not ending.done():
+                    ending.set_exception(Paused(halt.reason))
 
     # The event log
 
@@ -346,7 +353,7 @@ class Swarm:
             watcher(event)
 
 
-def _wake(waiters: set[asyncio.Future[None]]) -> None:
-    for waiter in waiters:
+def _wake(run: Run) -> None:
+    for waiter in run.waiters:
         if not waiter.done():
             waiter.set_result(None)
