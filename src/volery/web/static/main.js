@@ -2,17 +2,32 @@
 import { link } from "./api.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { tabs } from "./parts.js";
-import { openAccounts } from "./views/accounts.js";
 import { openList } from "./views/list.js";
-import { openSettings } from "./views/settings.js";
 import { signInForm } from "./views/sign-in.js";
-import { openSwarm } from "./views/swarm.js";
 import { language, t } from "./words.js";
 
 /** Each takes a signal for its end and the swarm's id, and returns the function that draws it. */
-const VIEWS = { list: openList, swarms: openSwarm, accounts: openAccounts, settings: openSettings };
+const VIEWS = {
+  list: openList,
+  swarms: later(async () => (await import("./views/swarm.js")).openSwarm),
+  accounts: later(async () => (await import("./views/accounts.js")).openAccounts),
+  settings: later(async () => (await import("./views/settings.js")).openSettings),
+};
 
 let route, view;
+
+/** A view whose files do not hold up the list. They still come soon, as the server may go away. */
+function later(load) {
+  setTimeout(load, 1000);
+  return (signal, id) => {
+    let draw = () => null;
+    load().then((open) => {
+      draw = open(signal, id);
+      redraw();
+    });
+    return (route) => draw(route);
+  };
+}
 
 /** The address is #/SECTION/ID/TAB?child=N. */
 function navigate() {
