@@ -19,7 +19,15 @@ from tests.support.model_server import (
 )
 from volery.models import streams
 from volery.records.errors import Fault
-from volery.records.messages import AssistantMessage, RateHint, Stop, ToolCall, ToolMessage, Usage
+from volery.records.messages import (
+    AssistantMessage,
+    RateHint,
+    Stop,
+    ToolCall,
+    ToolMessage,
+    ToolSpec,
+    Usage,
+)
 
 
 async def test_text_streams_and_is_priced(connect, server, api):
@@ -259,3 +267,10 @@ async def test_a_nonsense_token_count_is_estimated(connect, server, count):
     usage = (await connect("openai-completions").ask()).usage
     assert 0 < usage.input_tokens < 1000
     assert 0 < usage.cost_usd < 0.001
+
+
+async def test_tools_that_only_python_finds_equal_are_each_sent(connect, server, api):
+    client = connect(api)
+    for value in (1, True):
+        await client.ask(tools=[ToolSpec("pick", "", {"const": value})])
+    assert b'"const":1' in server.requests[0].raw and b'"const":true' in server.requests[1].raw

@@ -1,9 +1,12 @@
 import asyncio
+from contextlib import closing
 
 import pytest
 
 from tests.support.model_server import Stall, structured, until
 from tests.support.volery import wait_for
+from volery.records.events import Phase
+from volery.store.reading import SwarmReader
 
 
 def crash(process, model, requests):
@@ -133,3 +136,10 @@ def test_a_script_that_garbles_its_calls_fails_and_the_store_does_not(volery, id
 def test_a_value_that_is_nested_too_deeply_fails_its_script(volery, depth):
     done = volery.run(f"let a = 1; for (let n = 0; n < {depth}; n++) a = [a]; return a", "--json")
     assert done.json["status"] == "failed" and "cannot be read" in done.json["error"]
+
+
+def test_a_child_is_in_the_phase_that_a_long_title_began(volery, model):
+    volery.run('phase("x".repeat(20_000)); await agents.run("a")', "--id", "a")
+    with closing(SwarmReader(volery.home / "swarms/a/swarm.db")) as read:
+        [title] = [event.title for _, event in read.events() if isinstance(event, Phase)]
+        assert read.child(1).phase == title

@@ -74,7 +74,7 @@ class Bulletin:
 
     def _status(self, group: str) -> Iterator[str]:
         board, change = self._boards[group], self._change
-        counts = board.counts.copy()
+        counts = board.counts
         counts[Status.QUEUED] += board.waiting
         # A group that is over keeps its text, or each pause would edit every old message.
         is_over = group != self._newest and not counts[Status.QUEUED] + counts[Status.RUNNING]

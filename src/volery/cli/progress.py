@@ -13,6 +13,7 @@ from volery.records.display import bar
 from volery.swarm.board import Board
 
 _BAR_WIDTH = 12
+_ONLY_DOTS = {events.Spawned, events.Started, events.Spent, events.Ended}
 
 
 def tally(counts: Mapping[Status, int], waiting: int = 0) -> str:
@@ -34,6 +35,8 @@ class Lines:
 
     def hear(self, event: events.Event) -> None:
         self.board.apply(event)
+        if type(event) in _ONLY_DOTS:
+            return
         if isinstance(event, events.Downloading):
             self._downloads[event.model] = event
         elif line := self.line_for(event):

@@ -8,7 +8,7 @@ import msgspec
 from volery.records.base import Json, to_json
 from volery.records.errors import Refused
 from volery.records.messages import ToolSpec
-from volery.records.nesting import check_nesting
+from volery.records.nesting import decode_shallow
 
 TOOL_NAME = "structured_output"
 MAX_SCHEMA_BYTES = 1_000_000
@@ -49,13 +49,13 @@ class Shape:
 
     def judge_text(self, text: str) -> Accepted | Rejected:
         try:
-            return self.judge(check_nesting(msgspec.json.decode(text)))
+            return self.judge(decode_shallow(text))
         except (ValueError, RecursionError) as error:
             return Rejected(f"the result is not JSON that fits the schema: {error}")
 
     def judge_call(self, arguments: str) -> Accepted | Rejected:
         try:
-            match check_nesting(msgspec.json.decode(arguments or "{}")):
+            match decode_shallow(arguments or "{}"):
                 case {"result": value}:
                     return self.judge(value)
                 case _:

@@ -19,12 +19,11 @@ from volery.library.owning import Opened, owning
 from volery.library.questions import Options
 from volery.library.session import Session
 from volery.records.errors import UsageError
-from volery.records.events import Event, Logged, Phase
+from volery.records.events import LONGEST_NOTE, Event, Logged, Phase
 from volery.records.messages import Usage
 from volery.records.swarms import Grant, SwarmKind
 
 T = TypeVar("T")
-_LONGEST_NOTE = 10_000
 
 
 class Swarm:
@@ -180,4 +179,4 @@ def _check(grant: Grant) -> None:
 
 
 def _note(message: object) -> str:
-    return str(message)[:_LONGEST_NOTE].encode(errors="replace").decode()
+    return str(message)[:LONGEST_NOTE].encode(errors="replace").decode()

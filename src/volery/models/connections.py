@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import time
 from collections.abc import Mapping
 
@@ -14,6 +15,8 @@ from volery.records.errors import Fault
 CONNECT_SECONDS = 30
 _WATCH_SECONDS = 0.25
 _BASE_HEADERS = {"User-Agent": "volery", "Content-Type": "application/json"}
+_LAST_STATUS = re.compile(r"(?s:.*\n)?HTTP/\S+ +(\d{3})")
+_FIELD = re.compile(r"\n([^:\n]+):(.*)")
 _BAD_CERTIFICATE = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE)
 
 
@@ -123,7 +126,8 @@ class _Transfer:
             raise self._failure or self._explain(*error.args) from None
         finally:
             self._timer.cancel()
-            self._read_head()
+            if not self._response.status:
+                self._read_head()
 
     def _watch(self) -> None:
         """One slow timer costs less than a new one for each piece of a stream."""
@@ -140,7 +144,8 @@ class _Transfer:
 
     def _on_body(self, piece: bytes) -> int:
         try:
-            self._read_head()
+            if not self._response.status:
+                self._read_head()
             self._response.take(piece)
         except Exception as error:
             self._failure = error
@@ -148,15 +153,12 @@ class _Transfer:
         return len(piece)
 
     def _read_head(self) -> None:
-        response = self._response
-        if response.status or not self._was_sent:
-            return
-        for line in b"".join(self._head).decode(errors="replace").split("\n"):
-            name, _, text = line.partition(":")
-            if name.startswith("HTTP/"):  # an interim response may have come first
-                response.status, response.headers = int(line.split()[1][:3]), {}
-            elif text:
-                response.headers[name.lower()] = text.strip()
+        heads = b"".join(self._head).decode(errors="replace")
+        # An interim response may have come first.
+        if self._was_sent and (status := _LAST_STATUS.match(heads)):
+            fields = _FIELD.findall(heads, status.end())
+            self._response.status = int(status[1])
+            self._response.headers = {name.lower(): text.strip() for name, text in fields}
 
     def _explain(self, code: int, words: str) -> Unanswered:
         if (status := self._handle.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:

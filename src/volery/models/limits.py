@@ -18,6 +18,7 @@ WINDOWS = (
         for name, use in (("requests", "request"), ("input-tokens", "in"), ("output-tokens", "out"))
     ),
 )
+_REMAINING = frozenset(remaining for remaining, _, _ in WINDOWS)
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 NUMBER = r"\d{1,15}(?:\.\d{1,15})?"
 SPAN = re.compile(rf"({NUMBER}) ?(ms|[smhd])(?:ec(?:ond)?s?|in(?:ute)?s?|ours?|ays?)?(?![a-z]) ?")
@@ -64,6 +65,8 @@ def subscription_is_spent(headers: Mapping[str, str]) -> bool:
 
 def rate_hint(headers: Mapping[str, str], tokens: Tokens, now: float) -> RateHint | None:
     """The tightest window. One that counts tokens is measured in requests like this one."""
+    if _REMAINING.isdisjoint(headers):
+        return None
     sizes = {
         "request": 1,
         "all": tokens.input + tokens.output,

@@ -23,7 +23,7 @@ from volery.models.faults import tidy
 from volery.models.local_engine import Cancel, Done, Failed, Fetched, Generate, Output, Text
 from volery.models.protocol import ModelRequest, Reply
 from volery.models.wires.base import mend_calls, parse_arguments
-from volery.models.wires.completions import STOPS, function_tool
+from volery.models.wires.completions import STOPS, Completions
 from volery.records.base import to_json
 from volery.records.errors import Fault, ModelError, UsageError
 from volery.records.events import Downloading
@@ -81,7 +81,7 @@ class LocalModel:
         order = Generate(
             next(self._ids),
             _chat(request),
-            [to_json(function_tool(tool)) for tool in request.tools],
+            [to_json(Completions.tool(tool)) for tool in request.tools],
             None if request.response_schema is None else to_json(request.response_schema),
             request.thinking not in (None, "off"),
             self._entry.max_tokens or MAX_TOKENS,

@@ -11,6 +11,9 @@ from volery.records.handoffs import Reason
 from volery.records.messages import Usage
 from volery.records.swarms import SwarmStatus
 
+LONGEST_NOTE = 10_000
+"""Characters of a phase's title or a line of the log."""
+
 
 class Happening(Record, tag=str.lower, kw_only=True):
     at: float = 0.0

@@ -1,5 +1,7 @@
 """How deeply a value from a script or a model may nest."""
 
+import msgspec
+
 from volery.records.base import Json
 
 MAX_NESTING = 200
@@ -18,8 +20,9 @@ def nests_within(value: Json, depth: int) -> bool:
     return False
 
 
-def check_nesting(value: Json) -> Json:
-    """Returns the value. Raises ValueError."""
-    if not nests_within(value, MAX_NESTING):
+def decode_shallow(text: str | bytes) -> Json:
+    """Raises ValueError or RecursionError."""
+    value = msgspec.json.decode(text)
+    if len(text) > 2 * MAX_NESTING and not nests_within(value, MAX_NESTING):
         raise ValueError(f"it is nested over {MAX_NESTING} levels deep")
     return value

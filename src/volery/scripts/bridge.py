@@ -16,8 +16,8 @@ import msgspec
 
 from volery.records.base import Record
 from volery.records.errors import Paused, Refused, ScriptError, StoreError
-from volery.records.events import Expected, Logged, Phase
-from volery.records.nesting import check_nesting
+from volery.records.events import LONGEST_NOTE, Expected, Logged, Phase
+from volery.records.nesting import decode_shallow
 from volery.records.scripts import Answer, Call, OpenCall, Script
 from volery.scripts.engines.protocol import Engine, Returned, Step, Threw
 from volery.scripts.inbox import Inbox
@@ -31,7 +31,6 @@ _SHORTEST_DELAY = 0.05
 _GATHERING = 0.02
 """Seconds that answers gather for one delivery, while a full round of calls still waits."""
 _DELAY_PER_SNAPSHOT_SECOND = 10
-_LONGEST_NOTE = 10_000
 _HIGHEST_ID = 2**53
 
 
@@ -166,11 +165,11 @@ class Bridge:
                 continue
             match call.op:
                 case "phase":
-                    emit(Phase(group_id, note.title[:_LONGEST_NOTE]))
+                    emit(Phase(group_id, note.title[:LONGEST_NOTE]))
                 case "log":
-                    emit(Logged(group_id, note.message[:_LONGEST_NOTE]))
+                    emit(Logged(group_id, note.message[:LONGEST_NOTE]))
                 case "console":
-                    emit(Logged(group_id, note.text[:_LONGEST_NOTE], note.level))
+                    emit(Logged(group_id, note.text[:LONGEST_NOTE], note.level))
                 case "cancel" if note.id in self._open_ids:
                     self._settled.append(note.id)
                     if task := self._performing.get(note.id):
@@ -230,7 +229,7 @@ class Bridge:
 def _readable(ending: Returned | Threw) -> Returned | Threw:
     if isinstance(ending, Returned):
         try:
-            check_nesting(msgspec.json.decode(ending.value))
+            decode_shallow(ending.value)
         except (ValueError, RecursionError) as error:
             return Threw(f"The script returned a value that cannot be read: {error}")
     return ending

@@ -83,7 +83,7 @@ class _CodeMode:
 
     def end_with_caller(self, event: Event) -> None:
         """A child can end outside its call to exec: in a pause, or in the queue after one."""
-        if isinstance(event, Ended):
+        if type(event) is Ended:
             for script in self._scripts.unfinished():
                 if script.origin.startswith(f"{event.run_id}/"):
                     self._scripts.kill(script)

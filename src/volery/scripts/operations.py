@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from volery.records.base import Json, Record
 from volery.records.children import Child, Options, Session, Status, Task
 from volery.records.errors import Refused
+from volery.records.events import LONGEST_NOTE
 from volery.records.scripts import OpenCall, Script
 from volery.scripts.agent_types import BUILT_IN, apply_agent_type
 from volery.scripts.programs import SAVED_WORKFLOWS
@@ -161,7 +162,7 @@ class Operations:
     def _task(self, params: _Params) -> Task:
         task = Task(**dict(zip(Options.__struct_fields__, astuple(params.options), strict=False)))
         task.prompt, task.workspace = params.prompt, self._script.workspace
-        task.phase = task.phase or params.phase
+        task.phase = task.phase or (params.phase and params.phase[:LONGEST_NOTE])
         return task
 
     async def _typed_task(self, params: _Params) -> Task:

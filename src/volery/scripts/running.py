@@ -29,6 +29,7 @@ class Scripts:
     def __init__(self, swarm: Swarm, home: Home) -> None:
         self._swarm, self._home = swarm, home
         self.by_origin = {script.origin: script for script in swarm.store.read.scripts()}
+        self._unfinished = {s.number: s for s in self.by_origin.values() if not s.ended}
         self._jobs: dict[int, asyncio.Task[None]] = {}
 
     def begin(
@@ -46,7 +47,7 @@ class Scripts:
                 max_tokens=swarm.services.roster.main.swarm.max_tokens,
             )
             script = Script(len(self.by_origin) + 1, origin, owner.key, workspace)
-            self.by_origin[origin] = script
+            self.by_origin[origin] = self._unfinished[script.number] = script
             swarm.store.add_script(script, program)
             self._start(script, program)
         return self.by_origin[origin]
@@ -60,7 +61,7 @@ class Scripts:
                 self._start(script, self._swarm.store.read.program(script.number))
 
     def unfinished(self) -> list[Script]:
-        return [script for script in self.by_origin.values() if not script.ended]
+        return list(self._unfinished.values())
 
     async def wait(self, script: Script, seconds: float | None = None) -> None:
         """Until it has ended or time is up. Raises Paused if the swarm halts first."""
@@ -136,6 +137,7 @@ class Scripts:
 
     def _end(self, script: Script, ending: Returned | Threw) -> None:
         script.ended = True
+        self._unfinished.pop(script.number, None)
         if isinstance(ending, Returned):
             script.value = msgspec.Raw(ending.value)
         else:

@@ -14,7 +14,7 @@ class Row(msgspec.Struct):
     """The dots of one phase."""
 
     dots: list[Status] = []
-    counts: Counter[Status] = msgspec.field(default_factory=Counter)
+    counts: dict[Status, int] = msgspec.field(default_factory=lambda: dict.fromkeys(Status, 0))
 
     @property
     def ended(self) -> int:
@@ -32,12 +32,15 @@ class Board:
     def __init__(self) -> None:
         self.phases: dict[str, Row] = {}
         self.dots: dict[str, Dot] = {}
-        self.counts: Counter[Status] = Counter()
         self.usage = Usage()
         self.narration = ""
         self.status = SwarmStatus.RUNNING
         self._unspawned: Counter[str] = Counter()
         self._expected: dict[str, int] = {}
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return sum((Counter(row.counts) for row in self.phases.values()), Counter())
 
     @property
     def waiting(self) -> int:
@@ -76,12 +79,11 @@ class Board:
         self.dots[event.run_id] = Dot(row, len(row.dots), event.group_id, event.label)
         row.dots.append(Status.QUEUED)
         row.counts[Status.QUEUED] += 1
-        self.counts[Status.QUEUED] += 1
         self._unspawned[event.group_id] -= 1
 
     def _move(self, run_id: str, status: Status) -> None:
         dot = self.dots[run_id]
-        before, dot.row.dots[dot.position] = dot.row.dots[dot.position], status
-        for counts in (dot.row.counts, self.counts):
-            counts[before] -= 1
-            counts[status] += 1
+        row = dot.row
+        row.counts[row.dots[dot.position]] -= 1
+        row.counts[status] += 1
+        row.dots[dot.position] = status

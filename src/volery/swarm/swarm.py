@@ -51,6 +51,8 @@ class Swarm:
         self._groups: dict[str, Group] = {}
         self._sessions: dict[str, Session] = {}
         self._noticed: dict[str, float] = {}
+        self._news: list[Event] = []
+        self._news_of = store.latest
         self._toolbox = cache(partial(Toolbox, services.tools, services.grants))
         self._last_number, self._last_end = store.read.last_numbers()
         store.on_failure = self.break_down
@@ -340,7 +342,10 @@ class Swarm:
     def emit(self, event: Event) -> None:
         event.at = time.time()
         self.store.add_event(event)
-        self.store.after_commit(partial(self._publish, event))
+        if self._news_of is not self.store.latest:
+            self._news_of, self._news = self.store.latest, []
+            self.store.after_commit(partial(self._publish, self._news))
+        self._news.append(event)
 
     def notice(self, text: str, *, once: bool = False) -> None:
         now = time.time()
@@ -348,9 +353,10 @@ class Swarm:
             self._noticed[text] = math.inf if once else now
             self.emit(Notice(text))
 
-    def _publish(self, event: Event) -> None:
-        for watcher in self.watchers:
-            watcher(event)
+    def _publish(self, news: list[Event]) -> None:
+        for event in news:
+            for watcher in self.watchers:
+                watcher(event)
 
 
 def _wake(run: Run) -> None:

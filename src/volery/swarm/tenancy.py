@@ -48,6 +48,9 @@ class Tenancy:
 
     async def take(self, name: str | None) -> Account:
         """The account of this name, in whatever state, or else the best that has room."""
+        first, *others = self._accounts
+        if not (others or first.is_tracked or self.stoppage(first) or self._run.role.wish().among):
+            return first  # nothing to pick or to lease
         account = next((one for one in self._accounts if one.name == name), None)
         if account is None:
             return await self.find()

@@ -2,8 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import msgspec
@@ -12,7 +11,7 @@ from volery.models.families import Family
 from volery.models.prices import Tokens
 from volery.models.protocol import ModelRequest
 from volery.records.base import Json
-from volery.records.messages import AssistantMessage, Stop, ToolCall
+from volery.records.messages import AssistantMessage, Stop, ToolCall, ToolSpec
 
 
 class ErrorEvent(Exception):
@@ -56,21 +55,29 @@ class Draft(ABC):
         )
 
 
-@dataclass
 class Wire(ABC):
-    name: str
-    """The model's `provider/id`."""
-    model_id: str
-    family: Family
-    max_tokens: int | None
-
     draft: ClassVar[type[Draft]]
+
+    def __init__(self, name: str, model_id: str, family: Family, max_tokens: int | None) -> None:
+        """`name` is the model's `provider/id`."""
+        self.name, self.model_id, self.family, self.max_tokens = name, model_id, family, max_tokens
+        self._last_tools: tuple[Sequence[ToolSpec], msgspec.Raw] = (), msgspec.Raw()
 
     @abstractmethod
     def url(self, base: str) -> str: ...
 
     @abstractmethod
     def body(self, request: ModelRequest, fast: bool) -> dict[str, Json]: ...
+
+    @staticmethod
+    @abstractmethod
+    def tool(spec: ToolSpec) -> dict[str, Json]: ...
+
+    def tools(self, specs: Sequence[ToolSpec]) -> msgspec.Raw:
+        """They are most of a short request, and siblings have the same."""
+        if [*map(id, specs)] != [*map(id, self._last_tools[0])]:  # == takes true for 1
+            self._last_tools = specs, msgspec.Raw(msgspec.json.encode([*map(self.tool, specs)]))
+        return self._last_tools[1]
 
     def headers(self, key: str | None, fast: bool) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}

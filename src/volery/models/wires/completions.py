@@ -165,15 +165,17 @@ class CompletionsDraft(Draft):
         return [ToolCall(call.id, call.name, "".join(call.pieces)) for call in self._calls]
 
     def opaque(self) -> Json:
-        found = {
-            # Servers want reasoning text back only with the calls that it led to.
-            "reasoning_content": "".join(self._reasoning) if self._calls else None,
-            "reasoning_details": _join_details(self._details),
-            "extra_content": self._extra_content,
-        }
-        if any(call.extra_content for call in self._calls):
-            found["calls"] = [call.extra_content for call in self._calls]
-        return {key: value for key, value in found.items() if value}
+        found: dict[str, Json] = {}
+        # Servers want reasoning text back only with the calls that it led to.
+        if self._reasoning and self._calls:
+            found["reasoning_content"] = "".join(self._reasoning)
+        if self._details:
+            found["reasoning_details"] = _join_details(self._details)
+        if self._extra_content:
+            found["extra_content"] = self._extra_content
+        if any(extras := [call.extra_content for call in self._calls]):
+            found["calls"] = extras
+        return found
 
 
 def _join_details(fragments: list[dict[str, Json]]) -> list[dict[str, Json]]:
@@ -197,16 +199,16 @@ def _join_details(fragments: list[dict[str, Json]]) -> list[dict[str, Json]]:
     ]
 
 
-def function_tool(tool: ToolSpec) -> dict[str, Json]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-    return {"type": "function", "function": function}
-
-
 class Completions(Wire):
     draft = CompletionsDraft
 
     def url(self, base: str) -> str:
         return f"{base}/chat/completions"
+
+    @staticmethod
+    def tool(spec: ToolSpec) -> dict[str, Json]:
+        function = {"name": spec.name, "description": spec.description, "parameters": spec.schema}
+        return {"type": "function", "function": function}
 
     def body(self, request: ModelRequest, fast: bool) -> dict[str, Json]:
         system = [{"role": "system", "content": request.system}] if request.system else []
@@ -217,7 +219,7 @@ class Completions(Wire):
             "stream_options": {"include_usage": True},
         }
         if request.tools:
-            body["tools"] = [function_tool(tool) for tool in request.tools]
+            body["tools"] = self.tools(request.tools)
         if self.max_tokens:
             limit = "max_completion_tokens" if self.family.maker == "openai" else "max_tokens"
             body[limit] = self.max_tokens

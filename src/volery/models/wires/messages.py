@@ -7,7 +7,15 @@ import msgspec
 from volery.models.protocol import ModelRequest
 from volery.models.wires.base import Draft, ErrorEvent, Wire, parse_arguments
 from volery.records.base import Json, to_json
-from volery.records.messages import AssistantMessage, Message, Stop, Thinking, ToolCall, ToolMessage
+from volery.records.messages import (
+    AssistantMessage,
+    Message,
+    Stop,
+    Thinking,
+    ToolCall,
+    ToolMessage,
+    ToolSpec,
+)
 
 STOPS = {
     "max_tokens": Stop.CUT_OFF,
@@ -145,19 +153,17 @@ class Messages(Wire):
             headers["anthropic-beta"] = "fast-mode-2026-02-01"
         return headers
 
+    @staticmethod
+    def tool(spec: ToolSpec) -> dict[str, Json]:
+        return {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
+
     def body(self, request: ModelRequest, fast: bool) -> dict[str, Json]:
         limit = self.max_tokens or (32_000 if self.family.maker == "anthropic" else 8192)
         body: dict[str, Json] = {"model": self.model_id, "stream": True, "max_tokens": limit}
         if request.tools:
-            body["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-                for tool in request.tools
-            ]
-        if request.system:
-            body["system"] = [{"type": "text", "text": request.system}]
-        # This mark ends the prefix that siblings share.
-        if shared := body.get("system") or body.get("tools"):
-            shared[-1] |= CACHE_MARK
+            body["tools"] = self.tools(request.tools)
+        if request.system:  # the mark ends the prefix that siblings share
+            body["system"] = [{"type": "text", "text": request.system, **CACHE_MARK}]
         if request.thinking:
             body |= self._thinking(request.thinking, limit)
         if fast:

@@ -8,7 +8,7 @@ from volery.models.prices import Tokens
 from volery.models.protocol import ModelRequest
 from volery.models.wires.base import Draft, ErrorEvent, Wire, echo_arguments
 from volery.records.base import Json
-from volery.records.messages import AssistantMessage, Message, Stop, ToolCall, ToolMessage
+from volery.records.messages import AssistantMessage, Message, Stop, ToolCall, ToolMessage, ToolSpec
 
 
 class _Part(msgspec.Struct):
@@ -117,20 +117,16 @@ class Responses(Wire):
     def url(self, base: str) -> str:
         return f"{base}/responses"
 
+    @staticmethod
+    def tool(spec: ToolSpec) -> dict[str, Json]:
+        function = {"name": spec.name, "description": spec.description, "parameters": spec.schema}
+        # Strict is the default here, and it would make every optional argument required.
+        return {"type": "function", **function, "strict": False}
+
     def body(self, request: ModelRequest, fast: bool) -> dict[str, Json]:
         body: dict[str, Json] = {"model": self.model_id, "stream": True, "store": False}
         if request.tools:
-            # Strict is the default here, and it would make every optional argument required.
-            body["tools"] = [
-                {
-                    "type": "function",
-                    "name": tool.name,
-                    "description": tool.description,
-                    "parameters": tool.schema,
-                    "strict": False,
-                }
-                for tool in request.tools
-            ]
+            body["tools"] = self.tools(request.tools)
         if self.family.levels:
             body["include"] = ["reasoning.encrypted_content"]
         if effort := self.family.effort(request.thinking):
