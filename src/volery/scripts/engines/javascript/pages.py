@@ -10,7 +10,7 @@ from volery.records.scripts import Snapshot
 
 # Writes are small and scattered: 4 KiB pages would store several times as much.
 _PAGE = 256
-_BLOCK = 64 * _PAGE
+_SIEVES = (256 * _PAGE, 32 * _PAGE, 4 * _PAGE, _PAGE)
 
 
 class _Patch(msgspec.Struct, array_like=True):
@@ -53,12 +53,12 @@ class PageChain:
 
     def _changes(self, memory: memoryview) -> Iterator[tuple[int, memoryview]]:
         # startswith is memcmp, where == on a memoryview goes byte by byte.
-        unchanged = self.image.startswith
-        for block in range(0, len(self.image), _BLOCK):
-            if not unchanged(memory[block : block + _BLOCK], block):
-                for at in range(block, block + _BLOCK, _PAGE):
-                    if not unchanged(page := memory[at : at + _PAGE], at):
-                        yield at, page
+        unchanged, end = self.image.startswith, len(self.image)
+        changed, span, known = [0], end, memory[:end]
+        for size in _SIEVES:
+            starts = (at for start in changed for at in range(start, min(start + span, end), size))
+            changed, span = [at for at in starts if not unchanged(known[at : at + size], at)], size
+        yield from ((at, known[at : at + _PAGE]) for at in changed)
         yield len(self.image), memory[len(self.image) :]
 
     def _apply(self, patch: _Patch, snapshot: Snapshot) -> None:
