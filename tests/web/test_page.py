@@ -214,6 +214,18 @@ def test_the_page_recovers_after_the_server_restarts(page, server, volery, gate)
     expect(page.get_by_text("Reconnecting")).to_be_hidden()
 
 
+def test_a_view_that_was_opened_with_the_server_away_shows_once_it_is_back(page, server, volery):
+    volery.run("return 1", "--id", "a")
+    link = page.get_by_role("link", name="script.js")
+    expect(link).to_be_visible()
+    server.process.kill()
+    server.process.wait()
+    with page.expect_event("requestfailed", lambda request: "swarm.js" in request.url):
+        link.click()
+    Server(volery, port=server.port).ready()
+    expect(page.locator(".standing")).to_have_text("Done")
+
+
 def test_a_hindi_browser_signs_in_and_sees_no_english(browser, server, volery, model):
     volery.run("return await agents.run('१')", "--id", "1", name="1.js")
     with browser.new_context(base_url=server.url, locale="hi-IN") as context:

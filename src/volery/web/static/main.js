@@ -16,17 +16,21 @@ const VIEWS = {
 
 let route, view;
 
-/** A view whose files do not hold up the list. They still come soon, as the server may go away. */
+/** A view whose files do not hold up the list. */
 function later(load) {
-  setTimeout(load, 1000);
   return (signal, id) => {
     let draw = () => null;
     load().then((open) => {
       draw = open(signal, id);
       redraw();
-    });
+    }, reloadOnceServed);
     return (route) => draw(route);
   };
+}
+
+/** A page never asks again for a module that it once failed to get. */
+function reloadOnceServed() {
+  setTimeout(() => fetch("/").then(() => location.reload(), reloadOnceServed), 500);
 }
 
 /** The address is #/SECTION/ID/TAB?child=N. */
