@@ -48,7 +48,8 @@ class Owner:
         else:
             owning = gateway.create(new_header("s", SwarmKind.LIBRARY, "job", Grant()))
         async with owning as owned:
-            yield owned.swarm.emit
+            self.store = owned.swarm.store
+            yield owned.swarm.log.emit
 
     @property
     def notices(self):
@@ -60,6 +61,21 @@ class Owner:
 def owner(volery, monkeypatch):
     monkeypatch.setattr(courier, "PARTING_SECONDS", 30)  # a busy machine may need more than 2
     return Owner(volery)
+
+
+@only(Slack)
+async def test_a_post_is_stored_before_it_is_sent(chat, owner, monkeypatch):
+    stored, send = [], courier.Connections.send
+
+    def send_and_look(*arguments):
+        stored.append(len(courier.read_posts(owner.store, f"slack:{chat.target}")))
+        return send(*arguments)
+
+    monkeypatch.setattr(courier.Connections, "send", send_and_look)
+    async with owner(chat.settings()) as emit:
+        emit(spawned(1))
+        await until(lambda: chat.posts)
+    assert stored[0] == 1
 
 
 async def test_each_group_has_one_message_and_the_operators_turns_none(chat, owner):

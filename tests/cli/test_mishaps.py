@@ -89,7 +89,7 @@ def test_an_output_that_does_not_block_gets_the_whole_result(volery):
     assert process.finish().code == 0
 
 
-@pytest.mark.parametrize("module", ["enum", "typing", "click", "volery.gateway.gateway"])
+@pytest.mark.parametrize("module", ["typing", "click", "volery.gateway.gateway"])
 def test_ctrl_c_during_an_import_ends_it_quietly(volery, module):
     program = f"""
 import os, sys

@@ -143,3 +143,16 @@ def test_a_child_is_in_the_phase_that_a_long_title_began(volery, model):
     with closing(SwarmReader(volery.home / "swarms/a/swarm.db")) as read:
         [title] = [event.title for _, event in read.events() if isinstance(event, Phase)]
         assert read.child(1).phase == title
+
+
+def test_a_resume_hears_of_ended_children_in_the_order_of_their_ends(volery, model):
+    volery.configure({"tools": {"codeMode": {"memoryLimitBytes": 16 << 20}}})
+    script = """
+    const chat = await agents.session("Chat"), heard = [];
+    const calls = [agents.run("a"), chat.send("b"), agents.run("c")];
+    await Promise.all(calls.map(call => call.then(word => heard.push(word))));
+    return new Uint8Array(32 << 20).length && heard;
+    """
+    assert volery.run(script, "--id", "a", "--max-concurrent", "1").code == 1
+    volery.configure({"tools": None})
+    assert volery("resume", "a").json == ["a", "b", "c"]

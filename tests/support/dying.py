@@ -9,7 +9,7 @@ import sys
 PROGRAM = """
 import os, signal, sys
 from volery.cli import main
-from volery.store.database import Writer
+from volery.store.commits import Writer
 
 rows = sys.argv.pop(1)
 

@@ -46,11 +46,11 @@ async def status_messages(swarm: Swarm, environ: Mapping[str, str]) -> AsyncIter
             for courier in couriers:
                 courier.mark(topics)
 
-        swarm.watchers.append(hear)
+        swarm.log.watchers.append(hear)
         try:
             yield
         finally:
-            swarm.watchers.remove(hear)
+            swarm.log.watchers.remove(hear)
             await asyncio.gather(*(courier.part() for courier in couriers))
 
 
@@ -186,4 +186,4 @@ class Courier:
 
     def _tell(self, trouble: str) -> None:
         told = tidy(f"channels.{self._name}: {trouble}", self._swarm.services.secrets)
-        self._swarm.notice(told, once=True)
+        self._swarm.log.notice(told, once=True)

@@ -1,9 +1,9 @@
 """The command line. This module imports little, so that `main` is in charge from the start."""
 
-import _signal as signal  # type: ignore[import-not-found]  # `signal` first loads `enum`
 import atexit
 import gc
 import os
+import signal
 
 
 def main() -> None:

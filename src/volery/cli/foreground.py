@@ -48,7 +48,7 @@ async def drive(
 async def _follow(swarm: Swarm, view: Lines) -> None:
     """A long log is replayed beside the work, so that a resume need not wait for it."""
     read, unheard = swarm.store.read, list[Event]()
-    swarm.watchers.append(unheard.append)
+    swarm.log.watchers.append(unheard.append)
     last = read.last_event()
     for after in range(0, last, _REPLAYED_AT_ONCE):
         for _, event in read.events(after, min(_REPLAYED_AT_ONCE, last - after)):
@@ -56,7 +56,7 @@ async def _follow(swarm: Swarm, view: Lines) -> None:
         await asyncio.sleep(0)
     for event in unheard:
         view.hear(event)
-    swarm.watchers[swarm.watchers.index(unheard.append)] = view.hear
+    swarm.log.watchers[swarm.log.watchers.index(unheard.append)] = view.hear
 
 
 async def detach(

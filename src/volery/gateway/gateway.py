@@ -208,7 +208,7 @@ class Gateway:
 
             await stack.enter_async_context(status_messages(owned.swarm, self.environ))
         store.save_header(header)
-        owned.swarm.emit(Changed(SwarmStatus.RUNNING))
+        owned.swarm.log.emit(Changed(SwarmStatus.RUNNING))
 
         async def release() -> None:
             await owned.release()

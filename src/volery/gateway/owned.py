@@ -56,7 +56,7 @@ class Owned:
         swarm, root = self.swarm, self.swarm.root
         origin = f"turn-{len(list(swarm.store.read.turns(root.key))) + 1}"
         try:
-            order = swarm.order(replace(role, prompt=prompt), root, root)
+            order = swarm.orders.make(replace(role, prompt=prompt), root, root)
         except (Refused, Paused) as error:  # no prompt is stored, so a resume could not go on
             self.finish(error=str(error))
             raise UsageError(str(error)) from None
@@ -121,7 +121,7 @@ class Owned:
             self._grace.cancel()
         assert swarm.halt
         self.store_halt()
-        swarm.emit(Changed(swarm.halt.status, swarm.halt.reason))
+        swarm.log.emit(Changed(swarm.halt.status, swarm.halt.reason))
         with suppress(StoreError):
             await swarm.store.latest.wait()
         if swarm.breakdown:
@@ -159,7 +159,7 @@ class Owned:
         def watcher(_: Event) -> None:
             changed.set()
 
-        self.swarm.watchers.append(watcher)
+        self.swarm.log.watchers.append(watcher)
         try:
             while True:
                 yield
@@ -167,7 +167,7 @@ class Owned:
                 await changed.wait()
                 changed.clear()
         finally:
-            self.swarm.watchers.remove(watcher)
+            self.swarm.log.watchers.remove(watcher)
 
     async def _finish_turn(self) -> None:
         swarm = self.swarm

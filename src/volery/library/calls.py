@@ -109,7 +109,7 @@ class Calls:
         def announce() -> None:
             self._is_announcing = False
             if not self.swarm.halt:
-                self.swarm.emit(Expected(GROUP_ID, self._expected))
+                self.swarm.log.emit(Expected(GROUP_ID, self._expected))
 
         self._expected += more
         if not self._is_announcing:

@@ -85,7 +85,7 @@ async def _show(viewing: AsyncExitStack, archive: Archive, owned: Owned) -> None
     view = await viewing.enter_async_context(showing())
     for _, event in swarm.store.read.events():
         view.board.apply(event)
-    swarm.watchers.append(view.hear)
+    swarm.log.watchers.append(view.hear)
     view.write(f"Swarm {swarm.id}")
 
 
@@ -94,7 +94,7 @@ async def _wind_down(opened: Opened) -> None:
     swarm = opened.swarm
     paying = sum(run.is_paying for run in swarm.live.values())
     if paying and swarm.halt and not swarm.halt.is_final:
-        swarm.notice(f"Waiting for replies that are already paid for: {paying:,}.")
+        swarm.log.notice(f"Waiting for replies that are already paid for: {paying:,}.")
     try:
         await opened.calls.close()
         await swarm.settle()

@@ -75,5 +75,5 @@ class Session:
     def _keep(self, key: str) -> children.Session:
         record = self._record
         session = children.Session(key, record.parent_key, record.depth, record.traits)
-        self._swarm.keep_session(session)
+        self._swarm.sessions.keep(session)
         return session

@@ -157,7 +157,7 @@ class Swarm:
         if threading.get_ident() != self._thread:  # as in a tool that is a plain function
             self._loop.call_soon_threadsafe(self._emit, event)
         elif not opened.swarm.halt:
-            opened.swarm.emit(event)
+            opened.swarm.log.emit(event)
 
 
 def _words(given: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -31,12 +31,12 @@ _REVIEW = {
 class Crew:
     def __init__(self, book: Logbook) -> None:
         self._book, self._state, self._swarm = book, book.state, book.swarm
-        self._swarm.watchers.append(self._hear)
+        self._swarm.log.watchers.append(self._hear)
 
     def launch(self, who: str) -> None:
         swarm = self._swarm
         key = f"plan:{swarm.id}:{who}:{self._state.launches + 1}"
-        swarm.keep_session(Session(key, swarm.root.key, 1, self._task(who)))
+        swarm.sessions.keep(Session(key, swarm.root.key, 1, self._task(who)))
         self._book.record(j.Launched(who, key))
 
     def wake(self, who: str) -> None:
@@ -44,7 +44,7 @@ class Crew:
         task.prompt = briefs.next_message(state, who)
         if who == LEAD and (capacity := self._capacity(who)):
             task.prompt += f"\n\nYour own {capacity}"
-        order = swarm.order(task, swarm.root, swarm.session(state.members[who].session))
+        order = swarm.orders.make(task, swarm.root, swarm.sessions.get(state.members[who].session))
         run = swarm.spawn(order, f"turn:{who}:{state.turns + 1}", self._group(who))
         self._book.record(j.Woken(who, run.child.run_id))
 
@@ -78,7 +78,8 @@ class Crew:
             origin = f"review:{task}:{digest(asked.prompt, diff)}:{number}"
             child = swarm.find(origin)
             if not child:
-                child = swarm.spawn(swarm.order(asked, swarm.root), origin, self._group(task)).child
+                order = swarm.orders.make(asked, swarm.root)
+                child = swarm.spawn(order, origin, self._group(task)).child
             await self._until_ended(child)
             assert child.outcome
             if child.status is Status.DONE:

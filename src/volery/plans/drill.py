@@ -41,7 +41,7 @@ class Saboteur:
         self._victims = [_LANE, LEAD]
         self._stale_act: asyncio.Task[None] | None = None
         """Held, as the loop itself would let it be collected."""
-        plan.swarm.watchers.append(self._hear)
+        plan.swarm.log.watchers.append(self._hear)
 
     def _hear(self, event: Event) -> None:
         match next(j.entries_of([(0, event)]), None), self._victims[:1]:

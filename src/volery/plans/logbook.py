@@ -52,12 +52,12 @@ class Logbook:
         swarm, state = self.swarm, self.state
         entry.at = time.time()
         apply(state, entry)
-        swarm.emit(Journaled(msgspec.Raw(msgspec.json.encode(entry))))
+        swarm.log.emit(Journaled(msgspec.Raw(msgspec.json.encode(entry))))
         if isinstance(entry, j.Acted) and isinstance(entry.act, acts.Escalate):
             *_, escalation = state.escalations.values()
-            swarm.emit(Escalated(escalation.id, call_for_answer(swarm.id, escalation)))
+            swarm.log.emit(Escalated(escalation.id, call_for_answer(swarm.id, escalation)))
         elif not isinstance(entry, j.Contracted) and (words := told(state, entry)):
-            swarm.emit(Logged(GROUP, words[1].splitlines()[0][:300]))
+            swarm.log.emit(Logged(GROUP, words[1].splitlines()[0][:300]))
         self.stir()
 
     async def commit(self, entry: j.AnyEntry) -> None:

@@ -7,23 +7,20 @@ take another path the second time.
 """
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
-from functools import partial
 
 import msgspec
 
 from volery.records.base import Record
-from volery.records.errors import Paused, Refused, ScriptError, StoreError
+from volery.records.errors import ScriptError
 from volery.records.events import LONGEST_NOTE, Expected, Logged, Phase
 from volery.records.nesting import decode_shallow
 from volery.records.scripts import Answer, Call, OpenCall, Script
+from volery.scripts.calls import Calls
 from volery.scripts.engines.protocol import Engine, Returned, Step, Threw
-from volery.scripts.inbox import Inbox
-from volery.scripts.operations import SPAWNING, Operations, Rejection, Result
+from volery.scripts.operations import SPAWNING, Operations
 from volery.swarm.groups import Group
-from volery.swarm.runs import Ending
 from volery.swarm.swarm import Swarm
 
 _SHORTEST_DELAY = 0.05
@@ -49,9 +46,7 @@ class Bridge:
         self._swarm, self._script, self._engine = swarm, script, engine
         self._operations, self._group = operations, group
         self._width = group.limits.max_concurrent
-        self._inbox = Inbox()
-        self._stirred = asyncio.Event()
-        self._performing: dict[int, Ending | asyncio.Task[None]] = {}
+        self._calls = Calls(swarm, operations)
         self._open_ids: set[int] = set()
         # What has happened since the last checkpoint:
         self._made: list[OpenCall] = []
@@ -70,10 +65,8 @@ class Bridge:
         return _readable(ending)
 
     async def aclose(self) -> None:
-        for task in self._performing.values():
-            task.cancel()
         try:
-            await asyncio.gather(*self._performing.values(), return_exceptions=True)
+            await self._calls.aclose()
         finally:
             await self._engine.close()
 
@@ -81,7 +74,9 @@ class Bridge:
         """For the transaction that ends the script."""
         self._act_on_notes()
         if dropped := sum(made.call.op == "tool" for made in self._made):
-            self._swarm.notice(f"{dropped} tool calls never ran: the script did not await them.")
+            self._swarm.log.notice(
+                f"{dropped} tool calls never ran: the script did not await them."
+            )
 
     async def _wake(self) -> Step:
         read, number = self._swarm.store.read, self._script.number
@@ -90,7 +85,7 @@ class Bridge:
         await self._engine.restore(snapshots)
         for open_call in read.open_calls(number):
             self._open_ids.add(open_call.call.id)
-            self._perform(open_call)
+            self._calls.perform(open_call)
         return Step([])
 
     def _take(self, step: Step) -> Returned | Threw | None:
@@ -108,9 +103,9 @@ class Bridge:
         return step.ending
 
     async def _next_answers(self) -> list[Answer]:
-        inbox = self._inbox
+        inbox = self._calls.inbox
         while True:
-            self._stirred.clear()
+            self._calls.stirred.clear()
             self._swarm.check_running()
             if self._needs_checkpoint():
                 await self._checkpoint()
@@ -122,10 +117,10 @@ class Bridge:
                 return inbox.batch()
             elif inbox.holds_before(awaited := self._operations.awaited_rank):
                 inbox.skip_gap(awaited)
-            elif self._performing:
+            elif self._calls.under_way:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._due and self._due - time.monotonic()):
-                        await self._stirred.wait()
+                        await self._calls.stirred.wait()
             else:
                 raise ScriptError("The script waits on a promise that nothing will ever settle.")
 
@@ -134,10 +129,10 @@ class Bridge:
             return False
         if time.monotonic() >= self._due:
             return True
-        if self._inbox.ready:
+        if self._calls.inbox.ready:
             return False
-        would_idle = len(self._performing) < self._width or bool(self._inbox.held)
-        return (bool(self._made) and would_idle) or not self._performing
+        would_idle = len(self._calls.under_way) < self._width or bool(self._calls.inbox.held)
+        return (bool(self._made) and would_idle) or not self._calls.under_way
 
     async def _checkpoint(self) -> None:
         began = time.monotonic()
@@ -147,17 +142,17 @@ class Bridge:
         # it or after it, and they send nothing out before that.
         script, made = self._script, self._made
         for open_call in made:
-            self._perform(open_call)
+            self._calls.perform(open_call)
         if asked := sum(open_call.call.op in SPAWNING for open_call in made):
             script.asked += asked
-            self._swarm.emit(Expected(script.group_id, script.asked))
+            self._swarm.log.emit(Expected(script.group_id, script.asked))
         self._act_on_notes()
         self._swarm.store.checkpoint(script, snapshot, made, self._settled)
         self._open_ids.difference_update(self._settled)
         self._made, self._settled, self._due = [], [], None
 
     def _act_on_notes(self) -> None:
-        emit, group_id = self._swarm.emit, self._script.group_id
+        emit, group_id = self._swarm.log.emit, self._script.group_id
         for call in self._notes:
             try:
                 note = msgspec.json.decode(call.params, type=_Note)
@@ -172,58 +167,8 @@ class Bridge:
                     emit(Logged(group_id, note.text[:LONGEST_NOTE], note.level))
                 case "cancel" if note.id in self._open_ids:
                     self._settled.append(note.id)
-                    if task := self._performing.get(note.id):
-                        self._operations.abandon(note.id)
-                        task.cancel()
+                    self._calls.cancel(note.id)
         self._notes.clear()
-
-    def _perform(self, open_call: OpenCall) -> None:
-        id = open_call.call.id
-        if ending := self._operations.run_agent(open_call):
-            self._performing[id] = ending
-            ending.add_done_callback(partial(self._hear, id))
-        else:
-            task = self._performing[id] = asyncio.create_task(self._answer(open_call))
-            task.add_done_callback(lambda _: self._finish(id))
-
-    def _hear(self, id: int, ending: Ending) -> None:
-        try:
-            if not ending.cancelled():
-                self._resolve(id, self._operations.result(ending.result()))
-        except Exception as error:
-            self._reject(id, error)
-        self._finish(id)
-
-    async def _answer(self, open_call: OpenCall) -> None:
-        id = open_call.call.id
-        try:
-            self._resolve(id, await self._operations.perform(open_call))
-        except Exception as error:
-            self._reject(id, error)
-        self._finish(id)
-
-    def _resolve(self, id: int, result: Result) -> None:
-        self._inbox.put(Answer(id, True, _raw(result.value)), result.rank)
-
-    def _reject(self, id: int, error: Exception) -> None:
-        match error:
-            case Paused():
-                return  # the call stays open for the resume
-            case StoreError():
-                self._swarm.break_down(error)
-                return
-            case Rejection():
-                rejection = error
-            case Refused():
-                rejection = Rejection("SwarmRefusedError", str(error))
-            case _:
-                logging.getLogger(__name__).error("A call of a script hit a bug", exc_info=error)
-                rejection = Rejection("Error", f"A bug in Volery: {error!r}")
-        self._inbox.put(Answer(id, False, _raw(rejection.error)), None)
-
-    def _finish(self, id: int) -> None:
-        self._performing.pop(id, None)
-        self._stirred.set()
 
 
 def _readable(ending: Returned | Threw) -> Returned | Threw:
@@ -233,7 +178,3 @@ def _readable(ending: Returned | Threw) -> Returned | Threw:
         except (ValueError, RecursionError) as error:
             return Threw(f"The script returned a value that cannot be read: {error}")
     return ending
-
-
-def _raw(value: object) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.json.encode(value))

@@ -53,7 +53,7 @@ WAIT = partial(
 
 def code_tools(swarm: Swarm, scripts: Scripts) -> list[Tool]:
     tools = _CodeMode(swarm, scripts)
-    swarm.watchers.append(tools.end_with_caller)
+    swarm.log.watchers.append(tools.end_with_caller)
     return [EXEC(tools.exec), WAIT(tools.wait), SUBAGENTS(partial(manage, swarm, scripts))]
 
 
@@ -76,7 +76,7 @@ class _CodeMode:
     async def wait(self, asked: Wait, context: ToolContext) -> ToolResult:
         for script in self._scripts.by_origin.values():
             if script_id(self._swarm, script) == asked.run_id:
-                if context.session_key not in self._swarm.lineage(script.owner_key):
+                if context.session_key not in self._swarm.sessions.lineage(script.owner_key):
                     raise ToolError(f"{asked.run_id} is another session's script.", "not_owner")
                 return await self._report(script, asked.timeout_seconds, context)
         raise ToolError(f"There is no script {asked.run_id}.", "not_found")

@@ -113,7 +113,7 @@ class Scripts:
 
     def _bridge(self, script: Script, program: Program) -> Bridge:
         swarm, is_operators = self._swarm, script.origin == OPERATORS_OWN
-        owner = swarm.session(script.owner_key)
+        owner = swarm.sessions.get(script.owner_key)
         assert owner
         intake = Intake(
             swarm,

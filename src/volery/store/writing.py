@@ -11,7 +11,8 @@ from volery.records.effects import EffectRecord
 from volery.records.events import Event
 from volery.records.scripts import OpenCall, Program, Script, Snapshot
 from volery.records.swarms import Header
-from volery.store.database import Row, Writer
+from volery.store.commits import Writer
+from volery.store.database import Row
 from volery.store.reading import SwarmReader
 
 

@@ -44,7 +44,7 @@ class Attempts:
     def __init__(self, run: "Run") -> None:
         self.run, self._swarm, self._child = run, run.swarm, run.child
         self._box = box = run.swarm.toolbox(run.session, run.task)
-        self._accounts = run.swarm.accounts_for(run.task)
+        self._accounts = run.swarm.orders.accounts_for(run.task)
         # A parent would hold a sole lease against the very children that it waits for.
         writes = run.swarm.is_leaf(run.session) and box.writes
         self.tenancy = Tenancy(run, self._accounts, writes=writes)

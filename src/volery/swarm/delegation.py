@@ -78,7 +78,7 @@ async def until_ended(killed: Collection[Run]) -> None:
 
 
 def caller(swarm: Swarm, context: ToolContext) -> Session:
-    session = swarm.session(context.session_key)
+    session = swarm.sessions.get(context.session_key)
     assert session, "Volery itself names the session of a call"
     return session
 
@@ -131,7 +131,8 @@ class _Delegation:
             placement=asked.placement or None,
             workspace=foreign_workspace(swarm, context),
         )
-        order = swarm.order(swarm.derive(task, requester, by_operator=False), requester)
+        task = swarm.orders.derive(task, requester, by_operator=False)
+        order = swarm.orders.make(task, requester)
         turn = context.call_key.partition("/")[0]
         group_id = context.group_id or asked.group_id or f"swarm:{requester.key}:{turn}"
         if not context.group_id and group_id.startswith("script:"):

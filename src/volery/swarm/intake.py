@@ -43,13 +43,15 @@ class Intake:
         self._last_turns: dict[str, Child | None] = {}
 
     def order(self, asked: Task) -> Order:
-        return self._swarm.order(self._inherit(asked), self._requester)
+        return self._swarm.orders.make(self._inherit(asked), self._requester)
 
     def run(self, origin: str, asked: Task, known: Child | None) -> Ending:
         """A resume may have `known` its child."""
+        if known:
+            return self.follow(known)
         ending = _new_ending()
         # Not at once, or it would overtake earlier calls that run as tasks.
-        ending.get_loop().call_soon(_step, self._run, ending, origin, asked, known)
+        ending.get_loop().call_soon(_step, self._run, ending, origin, asked)
         return ending
 
     def admit(self, origin: str, order: Order) -> Ending:
@@ -57,20 +59,28 @@ class Intake:
         return ending
 
     def follow(self, child: Child) -> Ending:
-        self._swarm.tell_of_end(child, ending := _new_ending())
+        """Raises Paused."""
+        ending = _new_ending()
+        if child.status.ended:
+            ending.set_result(child)
+        else:
+            self._swarm.check_running()
+            run = self._swarm.live[child.run_id]
+            run.start()
+            run.listeners.append(ending)
         return ending
 
     def new_session(self, origin: str, asked: Task) -> Session:
         swarm, requester = self._swarm, self._requester
         traits = self._inherit(asked)
-        swarm.model_for(traits)
+        swarm.orders.model_for(traits)
         key = f"agent:{traits.agent_id}:session:{swarm.id}.{origin}"
         return Session(key, requester.key, requester.depth + 1, traits)
 
     def open_session(self, origin: str, asked: Task) -> str:
         session = self.new_session(origin, asked)
-        if not self._swarm.session(session.key):
-            self._swarm.keep_session(session)
+        if not self._swarm.sessions.get(session.key):
+            self._swarm.sessions.keep(session)
         return session.key
 
     def turn(self, session: Session, asked: Task, last: Child | None) -> Order:
@@ -81,7 +91,7 @@ class Intake:
         tools = admission.narrow(traits.tools, asked.tools)
         task = self._inherit(replace(overlay(traits, asked), tools=tools))
         history = [last.fingerprint, last.outcome] if last else []
-        return self._swarm.order(task, self._requester, session, history)
+        return self._swarm.orders.make(task, self._requester, session, history)
 
     async def send(self, origin: str, key: str, asked: Task, known: Child | None) -> Child:
         """One turn of a session, after the turns that were sent before it."""
@@ -94,18 +104,15 @@ class Intake:
 
     async def close_session(self, key: str) -> None:
         async with self._turn_locks[key]:
-            self._swarm.keep_session(replace(self._session(key), closed=True))
+            self._swarm.sessions.keep(replace(self._session(key), closed=True))
             self._last_turns.pop(key, None)
 
     def rank(self, child: Child) -> int | None:
         """Where a reused result came among those of the swarm that paid for it."""
         return self.reuse.rank(child.matched) if self.reuse and child.reused else None
 
-    def _run(self, ending: Ending, origin: str, asked: Task, known: Child | None) -> None:
-        if known:
-            self._swarm.tell_of_end(known, ending)
-        else:
-            self._admit(ending, origin, self.order(asked))
+    def _run(self, ending: Ending, origin: str, asked: Task) -> None:
+        self._admit(ending, origin, self.order(asked))
 
     def _admit(self, ending: Ending, origin: str, order: Order) -> None:
         swarm, group, reuse = self._swarm, self.group, self.reuse
@@ -129,10 +136,10 @@ class Intake:
         self._swarm.spawn(order, origin, group, matched=matched).listeners.append(ending)
 
     def _inherit(self, asked: Task) -> Task:
-        return self._swarm.derive(asked, self._requester, by_operator=self._by_operator)
+        return self._swarm.orders.derive(asked, self._requester, by_operator=self._by_operator)
 
     def _session(self, key: str) -> Session:
-        session = self._swarm.session(key)
+        session = self._swarm.sessions.get(key)
         if not session or session.parent_key != self._requester.key:
             raise Refused(f"There is no session {key}.")
         return session

@@ -10,7 +10,7 @@ def look_up(swarm: Swarm, run_ids: list[str], context: ToolContext) -> dict[str,
     found: dict[str, Child | str] = dict.fromkeys(run_ids, "not_found")
     known = [child for run_id in found if (child := swarm.child(run_id))]
     parents = {child.parent_key for child in known}
-    own = {parent for parent in parents if context.session_key in swarm.lineage(parent)}
+    own = {parent for parent in parents if context.session_key in swarm.sessions.lineage(parent)}
     for child in unarchived(swarm, known, context):
         is_own = child.parent_key in own and child.kind is not Kind.PARENT
         found[child.run_id] = child if is_own else "not_owner"

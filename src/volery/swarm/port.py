@@ -41,7 +41,7 @@ class AttemptPort:
         if step.usage:
             child.usage += step.usage
             swarm.usage += step.usage
-            swarm.emit(Spent(child.run_id, step.usage))
+            swarm.log.emit(Spent(child.run_id, step.usage))
         self._run.streaming.clear()
         self._attempts.record(step)
         if step.usage:
@@ -59,7 +59,7 @@ class AttemptPort:
         await self.permit()
         pacer = self._runners.pacer(self._spec.model, self._spec.account)
         return await pacer.request(
-            partial(self._pay, send), self._swarm.notice, partial(self._pay, probe)
+            partial(self._pay, send), self._swarm.log.notice, partial(self._pay, probe)
         )
 
     @contextmanager
@@ -115,7 +115,7 @@ class AttemptPort:
             self.notice(f"The account {self._account.name} is close to its usage limit.")
 
     def notice(self, text: str) -> None:
-        self._swarm.notice(text)
+        self._swarm.log.notice(text)
 
     def progress(self, text: str) -> None:
         self._run.streaming.append(text)

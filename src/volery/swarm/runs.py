@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from volery.records.children import Child, Kind, Outcome, Session, Status, Task
@@ -14,9 +13,9 @@ from volery.records.events import Parked, Started
 from volery.swarm.attempts import Attempts
 from volery.swarm.groups import Group, Seat
 from volery.swarm.roles import Role
+from volery.swarm.workplace import Workplace
 
 if TYPE_CHECKING:
-    from volery.host.worktrees import Worktree
     from volery.swarm.swarm import Swarm
 
 Ending: TypeAlias = asyncio.Future[Child]
@@ -43,7 +42,7 @@ class Run:
         self._scope: asyncio.Timeout | None = None
         self._is_interrupted = False
         self._counted_to: float | None = None
-        self._worktree: Worktree | None = None
+        self._workplace = Workplace()
 
     @property
     def role(self) -> Role:
@@ -69,7 +68,7 @@ class Run:
         child = self.child
         child.status, child.started_at = Status.RUNNING, child.started_at or time.time()
         self.save()
-        self.swarm.emit(Started(child.run_id, child.model))
+        self.swarm.log.emit(Started(child.run_id, child.model))
         self._start_clock()
 
     @asynccontextmanager
@@ -123,7 +122,7 @@ class Run:
     async def _live(self) -> None:
         try:
             outcome = await self._outcome()
-            await self._close_worktree()
+            await self._workplace.close(self)
             await self.swarm.end(self, outcome)
         except Paused:
             self._requeue()
@@ -180,7 +179,7 @@ class Run:
         try:
             await attempts.begin()
             await self.stored.wait()
-            attempts.workspace = await self._workspace()
+            attempts.workspace = await self._workplace.open(self)
             while True:
                 outcome = await attempts.take_turn()
                 if outcome.status is not Status.DONE or not await self._take_mail(attempts):
@@ -207,45 +206,9 @@ class Run:
         swarm.store.delete_mail(mail)
         return True
 
-    async def _workspace(self) -> Path:
-        task, services = self.task, self.swarm.services
-        workspace = Path(task.workspace) if task.workspace else services.context.workspace
-        if not task.isolation:
-            return workspace
-        from volery.host.worktrees import open_worktree
-
-        name = self.child.session_key.rpartition(":")[2]
-        # A session's reused turns left their work on a branch of the swarm that paid for them.
-        turns = self.swarm.store.read.turns(self.child.session_key)
-        inherited = [turn.branch for turn in turns if turn.reused and turn.branch]
-        self._worktree = await open_worktree(
-            services.context.supervisor,
-            workspace,
-            services.folder.work / name,
-            task.branch or f"volery/{name}",
-            inherited[-1] if inherited else task.base,
-        )
-        return self._worktree.path
-
-    async def _close_worktree(self) -> None:
-        child = self.child
-        try:
-            if self.task.isolation and child.attempts and not self._worktree and child.outcome:
-                await self._workspace()  # killed before it took up the work of its last life
-            if self._worktree:
-                await self.stored.wait()
-                result = await self._worktree.finish(child.label or self.task.prompt[:60])
-                child.branch = result.branch
-                if result.problem:
-                    self.swarm.notice(f"{child.run_id}: {result.problem}")
-        except StoreError:
-            raise
-        except VoleryError as error:
-            self.swarm.notice(f"{child.run_id}: its worktree was left as it is. {error}")
-
     def _requeue(self) -> None:
         if self.child.status is Status.RUNNING:
             self.child.status = Status.QUEUED
             self.save()
-            self.swarm.emit(Parked(self.child.run_id))
+            self.swarm.log.emit(Parked(self.child.run_id))
         self._stop_clock()

@@ -48,7 +48,9 @@ class Succession:
         data = self._read()
         if problem := self._objection(data, checkout, successor):
             # The work stands, so it goes on under a packet that tells the truth about it.
-            self._swarm.notice(f"{run.child.run_id}: {handoff.packet} was refused, as {problem}.")
+            self._swarm.log.notice(
+                f"{run.child.run_id}: {handoff.packet} was refused, as {problem}."
+            )
             self._acceptance_path().unlink(missing_ok=True)  # from just before a crash
             handoff.refusals = [*handoff.refusals, problem]
             data = await self._write(packets.doubted(self._intent(), problem), checkout)
@@ -131,7 +133,7 @@ class Succession:
         successor.model, successor.account = target.model, target.name
         successor.prompt = prompts.TAKE_OVER.format(task=run.role.brief(), packet=to_json(packet))
         route = (self._source.name, target.name, str(path))
-        self._swarm.emit(HandedOff(run.child.run_id, successor.number, handoff.reason, *route))
+        self._swarm.log.emit(HandedOff(run.child.run_id, successor.number, handoff.reason, *route))
         run.role.accepted(successor, packet)
 
     def _acceptance_path(self) -> Path:

@@ -1,35 +1,34 @@
 """One swarm, while a process owns it: spawning, completion, waiting and halting."""
 
 import asyncio
-import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection
 from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from volery.accounts.directory import Account
 from volery.config.agents import Agent
-from volery.records.base import Json, to_json
+from volery.records.base import to_json
 from volery.records.children import Child, Kind, Outcome, Session, Status, Task
-from volery.records.errors import Paused, Refused, StoreError, UsageError
-from volery.records.events import Ended, Event, Notice, Spawned
+from volery.records.errors import Paused, StoreError
+from volery.records.events import Ended, Spawned
 from volery.records.swarms import Halt, Header, SwarmStatus
 from volery.store.writing import Store
 from volery.swarm import admission
 from volery.swarm.admission import Order
 from volery.swarm.budget import overspent
 from volery.swarm.groups import Group
+from volery.swarm.log import Log
+from volery.swarm.orders import Orders
 from volery.swarm.reports import completion
 from volery.swarm.reuse import Reuse
-from volery.swarm.runs import Ending, Run
+from volery.swarm.runs import Run
 from volery.swarm.services import Services
+from volery.swarm.sessions import Sessions
 from volery.swarm.tool_calls import ToolCalls
 from volery.swarm.toolbox import Toolbox
 from volery.tools.files import file_digest
-
-_SECONDS_BETWEEN_LIKE_NOTICES = 30
 
 
 class Swarm:
@@ -40,8 +39,7 @@ class Swarm:
         self.store, self.services, self.reuse = store, services, reuse
         self.usage = store.read.usage()
         self.tool_calls = ToolCalls(store, services, reuse)
-        self.watchers: list[Callable[[Event], None]] = []
-        """Each hears of every event once it is committed."""
+        self.log, self.sessions, self.orders = Log(store), Sessions(store), Orders(self)
         self.halt: Halt | None = None
         self.halted = asyncio.Event()
         self.breakdown: StoreError | None = None
@@ -49,34 +47,15 @@ class Swarm:
         """By runId, from the spawn until the end is committed."""
         self._by_origin: dict[str, Run] = {}
         self._groups: dict[str, Group] = {}
-        self._sessions: dict[str, Session] = {}
-        self._noticed: dict[str, float] = {}
-        self._news: list[Event] = []
-        self._news_of = store.latest
         self._toolbox = cache(partial(Toolbox, services.tools, services.grants))
         self._last_number, self._last_end = store.read.last_numbers()
         store.on_failure = self.break_down
-        services.runners.report_downloads(self.emit)
+        services.runners.report_downloads(self.log.emit)
         main = Task(agent_id=services.roster.main.id)
         self.root = Session(f"swarm:{self.id}", None, 0, main)
-        self.keep_session(self.root)
+        self.sessions.keep(self.root)
         for child in list(store.read.live_children()):
             self._enlist(child, store.read.task(child.number))
-
-    # Sessions and groups
-
-    def session(self, key: str) -> Session | None:
-        return self._sessions.get(key) or self.store.read.session(key)
-
-    def keep_session(self, session: Session) -> None:
-        self._sessions[session.key] = session
-        self.store.save_session(session)
-
-    def lineage(self, key: str | None) -> Iterator[str]:
-        """The session's key, and then those of its ancestors."""
-        while key and (session := self.session(key)):
-            yield key
-            key = session.parent_key
 
     def is_leaf(self, session: Session) -> bool:
         return session.depth >= self.services.roster.subagents.max_spawn_depth
@@ -95,40 +74,6 @@ class Swarm:
         return self._groups[group_id]
 
     # Spawning
-
-    def accounts_for(self, task: Task) -> Sequence[Account]:
-        """Those that may pay for it. Raises Refused."""
-        runners = self.services.runners
-        is_unnamed = not (task.model or self.agent_of(task).model or runners.pool.accounts)
-        try:
-            accounts = runners.accounts_for(task)
-        except UsageError as error:
-            if is_unnamed and task.placement is None:
-                raise self.pause(str(error), "--model PROVIDER/ID") from None
-            raise Refused(str(error)) from None
-        if is_unnamed:
-            embedded = accounts[0].model
-            self.notice(f"No model was named, so this uses the embedded {embedded}.", once=True)
-        return accounts
-
-    def model_for(self, task: Task) -> str:
-        return self.accounts_for(task)[0].model
-
-    def derive(self, asked: Task, requester: Session, *, by_operator: bool) -> Task:
-        """Raises Refused for what the requester may not ask."""
-        services = self.services
-        task = admission.inherit(asked, requester, services.roster, by_operator=by_operator)
-        if asked.model and not by_operator and not services.runners.is_set_up(self.model_for(task)):
-            raise Refused(f"The operator did not set up the model {asked.model}.", forbidden=True)
-        return task
-
-    def order(
-        self, task: Task, requester: Session, session: Session | None = None, history: Json = None
-    ) -> Order:
-        """Raises Refused."""
-        admission.check_task(task, self.services.tools)
-        fingerprint = admission.fingerprint(task, self.agent_of(task), history)
-        return Order(task, self.model_for(task), fingerprint, requester, session)
 
     def spawn(
         self,
@@ -173,18 +118,18 @@ class Swarm:
         key = order.session.key if order.session else f"agent:{task.agent_id}:subagent:{run_id}"
         if not order.session:
             traits = replace(task, prompt="", schema=None)
-            self.keep_session(Session(key, requester.key, requester.depth + 1, traits))
+            self.sessions.keep(Session(key, requester.key, requester.depth + 1, traits))
         child = Child(
             *(run_id, self._last_number, origin, group.id, key, requester.key),
             *(order.fingerprint, order.model, kind, task.label, task.phase),
             matched=matched,
         )
         self.store.add_child(child, task)
-        self.emit(Spawned(run_id, group.id, key, requester.key, kind, task.label, task.phase))
+        self.log.emit(Spawned(run_id, group.id, key, requester.key, kind, task.label, task.phase))
         return child
 
     def _enlist(self, child: Child, task: Task) -> Run:
-        session, requester = self.session(child.session_key), self.session(child.parent_key)
+        session, requester = map(self.sessions.get, (child.session_key, child.parent_key))
         if not session or not requester:
             raise StoreError(f"The store is damaged: {child.run_id} has lost its session.")
         group = self.group(child.group_id, requester)
@@ -222,11 +167,8 @@ class Swarm:
         if child.kind is Kind.ANNOUNCING:
             self.store.add_mail(child.parent_key, f"A child ended: {to_json(completion(child))}")
         if child.is_sole_turn:
-            self.store.after_commit(partial(self._forget_session, child.session_key))
-        self.emit(Ended(child.run_id, child.status, outcome.error, child.reused))
-
-    def _forget_session(self, key: str) -> None:
-        self._sessions.pop(key, None)
+            self.store.after_commit(partial(self.sessions.let_go, child.session_key))
+        self.log.emit(Ended(child.run_id, child.status, outcome.error, child.reused))
 
     def find(self, origin: str) -> Child | None:
         run = self._by_origin.get(origin)
@@ -259,17 +201,11 @@ class Swarm:
         if all(run.child.run_id in self.live for run in runs):
             self.check_running()
 
-    def tell_of_end(self, child: Child, ending: Ending) -> None:
-        """As soon as it ends, which may not be committed yet. Raises Paused."""
-        if child.status.ended:
-            ending.set_result(child)
-            return
-        self.check_running()
-        run = self.live[child.run_id]
-        run.start()
-        run.listeners.append(ending)
-
     # Halting
+
+    def now(self) -> float:
+        """A clock that stands still in a pause."""
+        return time.time() - self.header.paused_seconds
 
     def check_running(self) -> None:
         if self.halt:
@@ -332,31 +268,6 @@ class Swarm:
             for ending in run.listeners:
                 if not ending.done():
                     ending.set_exception(Paused(halt.reason))
-
-    # The event log
-
-    def now(self) -> float:
-        """A clock that stands still in a pause."""
-        return time.time() - self.header.paused_seconds
-
-    def emit(self, event: Event) -> None:
-        event.at = time.time()
-        self.store.add_event(event)
-        if self._news_of is not self.store.latest:
-            self._news_of, self._news = self.store.latest, []
-            self.store.after_commit(partial(self._publish, self._news))
-        self._news.append(event)
-
-    def notice(self, text: str, *, once: bool = False) -> None:
-        now = time.time()
-        if now - self._noticed.get(text, 0) > _SECONDS_BETWEEN_LIKE_NOTICES:
-            self._noticed[text] = math.inf if once else now
-            self.emit(Notice(text))
-
-    def _publish(self, news: list[Event]) -> None:
-        for event in news:
-            for watcher in self.watchers:
-                watcher(event)
 
 
 def _wake(run: Run) -> None:

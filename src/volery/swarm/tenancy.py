@@ -32,7 +32,9 @@ class Tenancy:
         standing, verdicts = self._pool.standing(account), self._pool.verdicts
         if verdicts.get(account.name, Verdict.UNKNOWN) is not standing.verdict:
             verdicts[account.name] = standing.verdict
-            self._run.swarm.emit(Measured(account.name, standing.verdict, standing.headroom_pct))
+            self._run.swarm.log.emit(
+                Measured(account.name, standing.verdict, standing.headroom_pct)
+            )
         return standing
 
     def stoppage(self, account: Account) -> Refusal | None:
@@ -133,8 +135,8 @@ class Tenancy:
             raise self._run.role.stuck(f"{reason} The earliest reset is at {when}.", remedy)
         if self._pool.announced != first.resets_at:
             self._pool.announced = first.resets_at
-            swarm.emit(Sleeping(first.resets_at, reason))
-            swarm.notice(f"{reason} Sleeping until it resets, at {when}.")
+            swarm.log.emit(Sleeping(first.resets_at, reason))
+            swarm.log.notice(f"{reason} Sleeping until it resets, at {when}.")
         await self._wait([], first.resets_at)
 
     async def _wait(self, busy: list[Account], until: float | None) -> None:

@@ -139,7 +139,7 @@ class Hosting:
             try:
                 await asyncio.to_thread(self._write_out, swarm.store.read.value(), Path(out))
             except VoleryError as error:
-                swarm.notice(f"{error} `volery resume {swarm.id}` tries to write it again.")
+                swarm.log.notice(f"{error} `volery resume {swarm.id}` tries to write it again.")
 
 
 def _is_bug(error: Exception) -> bool:
