@@ -5,7 +5,7 @@ import asyncio
 from tests.support.dying import holding, run_until_stored
 from tests.support.model_server import Fail, Stall, until
 from tests.support.parents import calling, connect
-from volery.swarm.swarm import Swarm
+from volery.swarm.log import Log
 
 NESTED = {"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}}
 
@@ -61,7 +61,7 @@ async def test_the_script_of_a_child_that_was_killed_in_a_pause(volery, model, m
     code = "await agents.run('a'); await agents.run('b').catch(() => agents.run('orphan'))"
     model.respond = lambda r: calling("exec", code=code) if r.prompt == "middle" else r.prompt
     volery.configure(NESTED)
-    monkeypatch.setattr(Swarm, "_publish", lambda *_: None)  # as if it died after each commit
+    monkeypatch.setattr(Log, "_publish", lambda *_: None)  # as if it died after each commit
     async with connect(volery, max_tokens=20) as call:
         assert (await call.wait(await call.spawn("middle")))["status"] == "paused"
         await call("subagents", action="kill", runId="s.1")

@@ -11,13 +11,14 @@ export function openChild(signal, swarm, number) {
   const feed = watch(path, signal, (child) => isLive(child) && 250);
   const stopping = action();
   const opener = document.activeElement;
+  const focusing = requestAnimationFrame(() => document.querySelector(".child")?.focus());
 
   function close() {
+    cancelAnimationFrame(focusing);
     location.hash = swarm.here;
     opener.focus();
   }
   addEventListener("keydown", (event) => event.key === "Escape" && close(), { signal });
-  requestAnimationFrame(() => document.querySelector(".child")?.focus());
 
   return () => {
     const child = feed.value;
