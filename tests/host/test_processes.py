@@ -1,6 +1,8 @@
 import asyncio
 import os
 import signal
+import socket
+import subprocess
 import sys
 from asyncio.subprocess import DEVNULL, PIPE
 
@@ -72,6 +74,46 @@ def test_a_missing_program_is_an_os_error(run, supervisor):
         run(supervisor.run(["no-such-program"]))
     with pytest.raises(OSError, match="Cannot be started"):
         run(supervisor.run(["echo", "\0"]))
+
+
+def test_a_missing_folder_is_named(run, supervisor, tmp_path):
+    with pytest.raises(FileNotFoundError, match="no-such-folder"):
+        run(supervisor.run(["true"], cwd=tmp_path / "no-such-folder"))
+
+
+async def test_a_default_socket_timeout_does_not_reach_a_command(supervisor):
+    code = "import os; print(*map(os.get_blocking, range(3)))"
+    socket.setdefaulttimeout(30)
+    try:
+        async with supervisor.spawn([sys.executable, "-c", code], stdin=PIPE) as process:
+            assert await process.communicate() == (b"True True True\n", b"")
+    finally:
+        socket.setdefaulttimeout(None)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "resource.setrlimit(resource.RLIMIT_CPU, (500, 500))",
+        "os.nice(1)",
+        pytest.param(
+            "os.umask(0o137)", marks=pytest.mark.skipif(sys.platform != "linux", reason="no /proc")
+        ),
+    ],
+)
+def test_a_command_inherits_what_its_owner_has_now(tmp_path, change):
+    code = f"""
+import asyncio, os, pathlib, resource, subprocess
+from volery.host.processes import Supervisor
+
+argv = ["sh", "-c", "umask; ulimit -t; ps -o nice= -p $$"]
+supervised = lambda: asyncio.run(Supervisor(pathlib.Path("lock")).run(argv)).stdout
+before = supervised()
+{change}
+assert before != supervised() == subprocess.check_output(argv, text=True)
+"""
+    require("ps")
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_timeout(run, supervisor):

@@ -70,7 +70,8 @@ class Process:
         if not (answer := await asyncio.shield(self._start_errno)):
             raise OSError(0, "Cannot be started", argv[0])
         if errno := ord(answer):
-            raise OSError(errno, os.strerror(errno), argv[0])
+            can_enter = os.access(f"{cwd}/.", os.X_OK)
+            raise OSError(errno, os.strerror(errno), argv[0] if can_enter else cwd)
 
     async def wait(self) -> int:
         """Until the command and all that it started are dead."""
@@ -198,6 +199,7 @@ class Supervisor:
 def _connection(ours: AsyncExitStack, theirs: ExitStack) -> tuple[socket.socket, int]:
     near, far = socket.socketpair()
     near.setblocking(False)
+    far.setblocking(True)  # whatever socket.setdefaulttimeout says
     return ours.enter_context(near), theirs.enter_context(far).fileno()
 
 
