@@ -67,6 +67,19 @@ def test_a_swarm_pauses_when_its_client_goes_and_a_resume_finishes_it(volery, mo
     assert [request.prompt for request in model.requests].count("first") == 1
 
 
+def test_a_message_past_the_limit_ends_the_connection(volery):
+    hello = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO})
+    process = volery.start("mcp", stdin=subprocess.PIPE)
+    with process.stdin:
+        process.stdin.write(hello.encode().ljust(32 << 20) + b"\n")
+        process.stdin.flush()
+        wait_for(lambda: "serverInfo" in process.out)
+        process.stdin.write(b" " * ((32 << 20) + 1))
+        process.stdin.flush()
+        wait_for(lambda: "more than 32 MiB" in process.err)
+        process.finish()
+
+
 async def test_a_pause_is_explained_and_only_the_operator_lifts_it(volery, model):
     async with connect(volery) as call:
         done = await call.wait(await call.spawn("before"))

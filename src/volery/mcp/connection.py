@@ -17,6 +17,8 @@ from volery.tools.serving import Answer, Answering, Call, Resource, build_server
 if TYPE_CHECKING:
     from mcp.shared._stream_protocols import ReadStream, WriteStream
 
+MAX_MESSAGE_BYTES = 32 << 20
+
 
 @dataclass(frozen=True, slots=True)
 class Offer:

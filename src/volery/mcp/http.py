@@ -12,13 +12,12 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from volery.gateway.gateway import Gateway, new_header
-from volery.mcp.connection import serve
+from volery.mcp.connection import MAX_MESSAGE_BYTES, serve
 from volery.mcp.parent import Parent
 from volery.records.swarms import Grant, SwarmKind
 
 IDLE_SECONDS = 30 * 60
 """A client that has had no request or stream open for this long has gone away."""
-_MAX_BODY_BYTES = 32 << 20
 _MAX_SESSIONS = 1_000
 
 
@@ -33,7 +32,7 @@ class HttpEndpoint:
         self._gateway, self._grant, self._idle_seconds = gateway, grant, idle_seconds
         self._transports: dict[str, StreamableHTTPServerTransport] = {}
         self._sessions: set[asyncio.Task[None]] = set()
-        self._limited = RequestBodyLimitMiddleware(self._route, _MAX_BODY_BYTES)
+        self._limited = RequestBodyLimitMiddleware(self._route, MAX_MESSAGE_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._limited(scope, receive, send)

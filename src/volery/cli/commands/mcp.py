@@ -58,6 +58,7 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
     from volery.mcp.connection import serve
     from volery.mcp.lead import lead_offers
     from volery.mcp.parent import Parent
+    from volery.mcp.stdio import limited_input
 
     parent, signalled = Parent(gateway, header), asyncio.Event()
     claims = AsyncExitStack()
@@ -74,7 +75,7 @@ async def _serve(gateway: Gateway, header: Header, is_stored: bool) -> int:
         await parent.hold.take_up()
     exiting = asyncio.create_task(exit_on_signal())
     try:
-        async with claims, stdio_server() as (incoming, outgoing):
+        async with claims, stdio_server(limited_input()) as (incoming, outgoing):
             await serve(parent, incoming, outgoing, offers)
     except* OSError as lost:  # as when the client goes away without closing our input first
         say(f"volery: Cannot reach the client: {lost.exceptions[0]}")
