@@ -4,7 +4,9 @@ import json
 import re
 import ssl
 import subprocess
-from contextlib import asynccontextmanager, closing, suppress
+from base64 import b64decode
+from contextlib import aclosing, asynccontextmanager, closing, suppress
+from urllib.parse import unquote
 
 import pytest
 from aiohttp import web
@@ -12,6 +14,7 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.support.model_server import KEY, until
 from tests.support.programs import require
+from volery.models.connections import Connections, Response, Target, Unanswered
 from volery.models.network import proxy_for
 from volery.records.errors import Fault
 
@@ -37,14 +40,30 @@ def test_which_proxy(url, environ, proxy):
     assert proxy_for(url, environ) == proxy
 
 
-async def test_requests_go_through_the_proxy(connect, server):
-    environ = {"HTTP_PROXY": server.origin.replace("//", "//me:pass%20word1@")}
+@pytest.mark.parametrize("password", ["pass%20word1", "pass word1", "pass@word1", "pass/word:1"])
+async def test_requests_go_through_the_proxy(connect, server, password):
+    environ = {"HTTP_PROXY": server.origin.replace("//", f"//me:{password}@")}
     client = connect(baseUrl="http://model.invalid/v1", environ=environ)
     assert (await client.ask()).message.text == "hello"
     headers = server.requests[0].headers
     assert headers["Host"] == "model.invalid"
-    assert headers["Proxy-Authorization"] == "Basic bWU6cGFzcyB3b3JkMQ=="
-    assert "pass word1" in client.catalog.secrets()
+    login = b64decode(headers["Proxy-Authorization"].removeprefix("Basic ")).decode()
+    assert login == f"me:{unquote(password)}"
+    assert unquote(password) in client.catalog.secrets()
+
+
+async def test_a_host_name_may_have_any_letters(connect, server):
+    await connect(
+        baseUrl="http://straße.invalid:81/v1", environ={"HTTP_PROXY": server.origin}
+    ).ask()
+    assert server.requests[0].headers["Host"] == "xn--strae-oqa.invalid:81"
+
+
+async def test_a_line_break_adds_no_header(server):
+    target = Target(server.origin, {"Authorization": "token\r\nX-More: 1"})
+    async with aclosing(Connections({})) as connections:
+        with pytest.raises(Unanswered, match="line break"):
+            await connections.send(target, b"{}", Response(10))
 
 
 @asynccontextmanager
@@ -87,10 +106,12 @@ async def test_a_socks_proxy(connect):
     assert reply.message.text == "model.invalid"
 
 
-async def test_a_proxy_of_an_unknown_kind_is_named(connect, server):
-    environ = {"ALL_PROXY": server.origin.replace("http://", "gopher://me:pass-word-1@")}
+@pytest.mark.parametrize("proxy", ["gopher://me:pw1@{}", "http://me:pw1@{}x"])
+async def test_a_proxy_that_cannot_work_is_named_without_its_password(connect, server, proxy):
+    environ = {"ALL_PROXY": proxy.format(server.origin.removeprefix("http://"))}
     error = await connect(baseUrl="http://model.invalid/v1", environ=environ).error()
-    assert "proxy" in str(error) and "pass-word-1" not in str(error) and not server.requests
+    assert "proxy" in str(error) and "pw1" not in str(error) and not server.requests
+    assert error.fault is Fault.UNAVAILABLE
 
 
 @pytest.mark.parametrize(("status", "fault"), [(407, Fault.UNAVAILABLE), (502, Fault.TRANSIENT)])

@@ -74,7 +74,7 @@ class Catalog:
         values = [value for name, value in self._environ.items() if SECRET_VARIABLE.search(name)]
         values += self._other_keys
         for name, value in self._environ.items():
-            if name.lower().endswith("_proxy") and (found := re.search(r":([^:/]*)@", value)):
+            if name.lower().endswith("_proxy") and (found := re.search(r":(?!//)(.*)@", value)):
                 values += found[1], unquote(found[1])
         for endpoint in self._endpoints.values():
             values.append(endpoint.key or "")

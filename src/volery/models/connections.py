@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import msgspec
 import pycurl
 
-from volery.models.network import authorities, proxy_for
+from volery.models.network import authorities, proxy_for, split_login
 from volery.records.errors import Fault
 
 CONNECT_SECONDS = 30
@@ -17,6 +17,7 @@ _WATCH_SECONDS = 0.25
 _BASE_HEADERS = {"User-Agent": "volery", "Content-Type": "application/json"}
 _LAST_STATUS = re.compile(r"(?s:.*\n)?HTTP/\S+ +(\d{3})")
 _FIELD = re.compile(r"\n([^:\n]+):(.*)")
+_ENDS_A_LINE = re.compile(r"[\r\n\0]")
 _BAD_CERTIFICATE = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE)
 
 
@@ -56,6 +57,7 @@ class Connections:
         # The scheduler alone decides how many are in use.
         self._multi.setopt(pycurl.M_MAXCONNECTS, 1 << 16)
         self._idle: list[tuple[Target, pycurl.Curl]] = []
+        """Handles, each with the target that it is set up for. Connections belong to the multi."""
 
     async def send(self, target: Target, body: bytes | None, response: Response) -> None:
         """Raises Unanswered, TimeoutError at the response's deadline, or what `take` raises."""
@@ -72,7 +74,11 @@ class Connections:
     def _aim(self, handle: pycurl.Curl, target: Target) -> None:
         given = [*_BASE_HEADERS.items(), *target.headers.items()]
         lines = {name.lower(): f"{name}: {text}" if text else f"{name};" for name, text in given}
+        if any(map(_ENDS_A_LINE.search, lines.values())):  # libcurl would send it as it is
+            raise Unanswered("a token or another header holds a line break", Fault.UNAVAILABLE)
         file, folder = authorities(self.environ)
+        # Apart, since libcurl's errors quote the address.
+        proxy, login = split_login(proxy_for(target.url, self.environ) or "")
         options = {
             pycurl.URL: target.url.encode(),
             pycurl.CUSTOMREQUEST: target.method,
@@ -85,7 +91,8 @@ class Connections:
             pycurl.FRESH_CONNECT: not target.reuses_connections,
             pycurl.FORBID_REUSE: not target.reuses_connections,
             pycurl.NOSIGNAL: True,
-            pycurl.PROXY: os.fsencode(proxy_for(target.url, self.environ) or ""),
+            pycurl.PROXY: os.fsencode(proxy),
+            pycurl.PROXYUSERPWD: os.fsencode(login) or None,
             pycurl.NOPROXY: "",
             **dict.fromkeys((pycurl.CAINFO, pycurl.PROXY_CAINFO), file and os.fsencode(file)),
             **dict.fromkeys((pycurl.CAPATH, pycurl.PROXY_CAPATH), folder and os.fsencode(folder)),
@@ -166,7 +173,7 @@ class _Transfer:
             return Unanswered(f"the proxy answered {status}", fault)
         if code in _BAD_CERTIFICATE:
             return Unanswered(f"{words}. SSL_CERT_FILE can name a private CA.", Fault.UNAVAILABLE)
-        if code == pycurl.E_URL_MALFORMAT:
+        if code == pycurl.E_URL_MALFORMAT or words.startswith("Unsupported proxy"):
             return Unanswered(words, Fault.UNAVAILABLE)
         if self._head and self._was_sent:
             words = "it was cut in the middle of the reply"

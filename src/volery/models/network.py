@@ -34,6 +34,13 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
+def split_login(proxy: str) -> tuple[str, str]:
+    """A proxy's bare address, and its `user:password`, which people seldom escape."""
+    scheme, separator, rest = proxy.partition("://")
+    login, _, place = rest.rpartition("@")
+    return scheme + separator + place, login
+
+
 def authorities(environ: Mapping[str, str]) -> tuple[str | None, str | None]:
     """A file and a folder of trusted certificates."""
     file = next(filter(None, map(environ.get, CA_VARIABLES)), None)

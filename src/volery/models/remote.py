@@ -131,5 +131,10 @@ def _url(provider: str, endpoint: Endpoint, wire: Wire) -> str:
         if base.scheme in ("http", "https") and base.hostname and base.port != 0:
             path = quote(wire.url(base.path.rstrip("/")), safe=string.punctuation)
             query = quote(base.query, safe=string.punctuation)
-            return base._replace(path=path, query=query, fragment="").geturl()
+            url = base._replace(path=path, query=query, fragment="").geturl()
+            if url.isascii():
+                return url
+            from yarl import URL  # pycurl's libcurl cannot encode such a host name itself
+
+            return str(URL(url))
     raise UsageError(f"{setting}.baseUrl must be a URL such as http://127.0.0.1:8000/v1")
