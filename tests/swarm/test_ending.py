@@ -41,3 +41,17 @@ async def test_the_next_child_sends_nothing_until_the_end_is_stored(volery, mode
             disk.set()
         await driving
     assert [request.prompt for request in model.requests] == ["a", "b"]
+
+
+async def test_a_script_that_is_killed_as_its_calls_begin_leaves_no_child_running(volery, model):
+    header = new_header("a", SwarmKind.SCRIPT, "a.js", Grant(workspace=str(volery.workspace)))
+    source = 'await Promise.all([agents.run("a"), agents.run("b")])'
+    async with Gateway(volery.env).create(header) as owned:
+        owned.begin_script(Program("a.js", Language.JAVASCRIPT, source))
+        [script] = owned.scripts.unfinished()
+        while not script.asked:  # noqa: ASYNC110 (no later turn of the loop will do)
+            await asyncio.sleep(0)
+        owned.scripts.kill(script)
+        await owned.scripts.wait(script)
+        await until(lambda: not owned.swarm.live)
+    assert not model.requests

@@ -64,6 +64,9 @@ class Bridge:
             step = await self._engine.deliver(answers)
         return _readable(ending)
 
+    def drop_calls(self) -> None:
+        self._calls.drop()
+
     async def aclose(self) -> None:
         try:
             await self._calls.aclose()

@@ -36,12 +36,17 @@ class Calls:
             self._operations.abandon(id)
             call.cancel()
 
-    async def aclose(self) -> None:
+    def drop(self) -> None:
+        """No call spawns a child after this. The children that there are go on."""
         for call in self.under_way.values():
             call.cancel()
+
+    async def aclose(self) -> None:
+        self.drop()
         await asyncio.gather(*self.under_way.values(), return_exceptions=True)
 
     def _hear(self, id: int, ending: Ending) -> None:
+        """What `_answer` does, for a call that has no task."""
         try:
             if not ending.cancelled():
                 self._resolve(id, self._operations.result(ending.result()))

@@ -31,6 +31,7 @@ class Scripts:
         self.by_origin = {script.origin: script for script in swarm.store.read.scripts()}
         self._unfinished = {s.number: s for s in self.by_origin.values() if not s.ended}
         self._jobs: dict[int, asyncio.Task[None]] = {}
+        self._bridges: dict[int, Bridge] = {}
 
     def begin(
         self, origin: str, program: Program, owner: Session, workspace: str | None = None
@@ -95,7 +96,8 @@ class Scripts:
 
     async def _run(self, script: Script, program: Program) -> None:
         swarm = self._swarm
-        async with aclosing(self._bridge(script, program)) as bridge:
+        bridge = self._bridges[script.number] = self._bridge(script, program)
+        async with aclosing(bridge):
             try:
                 ending = await bridge.run()
             except Paused:
@@ -143,6 +145,8 @@ class Scripts:
         else:
             script.error = ending.message
         self._swarm.store.end_script(script)
+        if bridge := self._bridges.pop(script.number, None):
+            bridge.drop_calls()  # at once, as nothing would kill a child spawned after this
         for run in self._swarm.live.values():
             if run.child.group_id == script.group_id:
                 run.kill("Its script ended before it did.")
