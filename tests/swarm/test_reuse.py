@@ -205,6 +205,21 @@ def test_a_race_has_the_same_winner_in_each_reuse(volery, model, rival):
         assert (again.out, model.requests) == ("slow after rival\n", [])
 
 
+def test_side_effects_come_back_in_their_first_order(volery):
+    require("bwrap")
+    script = """
+    const order = [];
+    const run = (name, command) => tools.shell({ command }).then(() => order.push(name));
+    await Promise.all([
+      run("slow", "until test -e decided; do sleep 0.01; done"),
+      run("fast", "true").then(() => tools.write({ path: "decided", content: "" })),
+    ]);
+    return order;
+    """
+    assert volery.run(script, "--id", "a", "--allow", "write,shell").json == ["fast", "slow"]
+    assert volery.run(script, "--reuse", "a", "--allow", "write,shell").json == ["fast", "slow"]
+
+
 def test_a_timer_that_never_rang_holds_nothing_up(volery, model):
     script = f"""{SLEEP}
     sleep(3_600_000);

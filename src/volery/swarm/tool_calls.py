@@ -100,6 +100,7 @@ class ToolCalls:
                 effect.matched = earlier.key
                 if self._reuse.stands(earlier, tool.effect):
                     self._store.save_effect(replace(earlier, key=effect.key, matched=earlier.key))
+                    await self._store.latest.wait()  # its caller reads the match, for its rank
                     return earlier.outcome or _cut_short(earlier)
         self._store.save_effect(effect)
         await self._store.latest.wait()
