@@ -7,6 +7,7 @@ from tests.support.model_server import Stall, structured, until
 from tests.support.volery import wait_for
 from volery.records.events import Phase
 from volery.store.reading import SwarmReader
+from volery.swarm.admission import MAX_PROMPT_CHARACTERS
 
 
 def crash(process, model, requests):
@@ -32,6 +33,13 @@ def test_a_runaway_ends_with_its_cause(volery, source, cause):
     done = volery.run(source, "--json")
     assert (done.code, done.json["status"]) == (1, "failed")
     assert cause in done.json["error"]
+
+
+def test_a_huge_prompt_is_refused_without_being_stored(volery):
+    script = f'return agents.run("x".repeat({2 * MAX_PROMPT_CHARACTERS + 1})).catch(String)'
+    words = f"The prompt is over the limit of {MAX_PROMPT_CHARACTERS:,} characters."
+    assert volery.run(script, "--id", "a").out == f"SwarmRefusedError: {words}\n"
+    assert (volery.home / "swarms/a/swarm.db").stat().st_size < MAX_PROMPT_CHARACTERS
 
 
 def test_a_script_that_ran_out_of_memory_resumes_with_more(volery, model):

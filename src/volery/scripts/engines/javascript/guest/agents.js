@@ -29,8 +29,16 @@ function checkOptions(options) {
   return checked;
 }
 
+// The host's limit counts characters, of one or two units each. It decides the close cases.
+const SURELY_TOO_LONG = 2 * 16_000_000;
+
 function turn(prompt, options) {
-  return { prompt: checkText(prompt, "the prompt"), options, phase: currentPhase };
+  if (checkText(prompt, "the prompt").length > SURELY_TOO_LONG) {
+    const refusal = new SwarmRefusedError("The prompt is over the limit of 16,000,000 characters.");
+    mistakes.add(refusal);
+    throw refusal;
+  }
+  return { prompt, options, phase: currentPhase };
 }
 
 function reply({ value, spent }) {
