@@ -18,6 +18,7 @@ class Commit:
     def __init__(self) -> None:
         self.statements: list[tuple[str, Iterable[Row]]] = []
         self.batches: defaultdict[str, list[Row]] = defaultdict(list)
+        """Rows by their statement. They are written after all of `statements`."""
         self.followers: list[Callable[[], None]] = []
         self.has_landed = False
         self._failure: StoreError | None = None
@@ -36,7 +37,7 @@ class Commit:
             if not waiter.done():
                 waiter.set_result(None)
         followers = [] if failure else self.followers
-        # A child that queues holds on to the commit of its spawn.
+        # Free the rows, since a child that queues holds on to the commit of its spawn.
         self.statements, self.followers, self._waiters = [], [], []
         self.batches.clear()
         for follower in followers:

@@ -46,7 +46,7 @@ class Intake:
         return self._swarm.orders.make(self._inherit(asked), self._requester)
 
     def run(self, origin: str, asked: Task, known: Child | None) -> Ending:
-        """A resume may have `known` its child."""
+        """`known` is the child that an earlier owner spawned for this call."""
         if known:
             return self.follow(known)
         ending = _new_ending()
