@@ -153,6 +153,7 @@ def test_publishing_needs_its_grant_and_obeys_the_remote_and_the_hooks(volery, m
     assert git(remote, "rev-parse", "volery/p", "v2^{commit}").split() == [tip, tip]
     assert (volery.folder / "hooked").exists()
     assert released.read_text() == "v2\nA\n"
+    assert "already has the tag v1" in done.out.partition("## Failed tries to publish")[2]
     assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 

@@ -54,7 +54,8 @@ class Door:
             output = await Publisher(self._book, branch).publish(act)
         except UsageError as error:
             problem = self._book.redacted(str(error))
-            self._book.record(j.Observed(f"{acts.name_of(act)} was not done. {problem}"))
+            said = f"{acts.name_of(act)} was not done. {problem}"
+            self._book.record(j.Observed(said, is_failed_publication=True))
             raise ToolError(problem, "refused") from None
         self._book.record(j.Published(act, call, output))
         return output or "Done."

@@ -164,6 +164,7 @@ class Answered(Entry):
 class Observed(Entry):
     text: str
     asleep_until: float = 0.0
+    is_failed_publication: bool = False
 
 
 class Stalled(Entry):

@@ -19,6 +19,7 @@ def report_of(view: PlanView, evidence: Path) -> str:
         "Escalations": [*map(_escalation, view.escalations)],
         "Decisions": view.decisions,
         "Published": view.published,
+        "Failed tries to publish": [*map(quoted, view.failed_publications)],
     }
     parts = [
         f"# {view.title}",

@@ -88,6 +88,7 @@ class PlanView(Record):
     escalations: list[EscalationView]
     decisions: list[str]
     published: list[str]
+    failed_publications: list[str]
     journal: list[JournalRow]
 
 
@@ -95,7 +96,7 @@ def read_view(reader: SwarmReader) -> PlanView:
     header = reader.header()
     if header.kind is not SwarmKind.PLAN:
         raise UsageError(f"{header.id} is not a plan. Try `volery show {header.id}`.")
-    state, rows, handoffs = State(), [], []
+    state, rows, handoffs, failed_publications = State(), [], [], []
     for entry in j.entries_of(reader.events()):
         apply(state, entry)
         if words := told(state, entry):
@@ -106,6 +107,8 @@ def read_view(reader: SwarmReader) -> PlanView:
             )
         elif isinstance(entry, j.Launched) and entry.who == LEAD and state.epoch > 1:
             handoffs.append(HandoffView(LEAD, state.epoch, "takeover", None, None))
+        elif isinstance(entry, j.Observed) and entry.is_failed_publication:
+            failed_publications.append(entry.text)
     contract = state.contract
     return PlanView(
         id=header.id,
@@ -123,6 +126,7 @@ def read_view(reader: SwarmReader) -> PlanView:
         escalations=[*map(_escalation, state.escalations.values())],
         decisions=state.decisions,
         published=[*map(letters.publication, state.published)],
+        failed_publications=failed_publications,
         journal=rows,
     )
 
