@@ -1,9 +1,11 @@
 import asyncio
+import gc
 import gzip
 import json
 import re
 import ssl
 import subprocess
+import tracemalloc
 from base64 import b64decode
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from urllib.parse import unquote
@@ -16,7 +18,7 @@ from tests.support.model_server import KEY, until
 from tests.support.programs import require
 from volery.models.connections import Connections, Response, Target, Unanswered
 from volery.models.network import proxy_for
-from volery.records.errors import Fault
+from volery.records.errors import Fault, ModelError
 
 PROXY = "http://proxy.test:3128"
 
@@ -143,6 +145,31 @@ async def test_a_request_that_dies_with_a_kept_connection_is_not_sent_again(conn
         error = await client.error()
     assert (error.fault, len(heard)) == (Fault.TRANSIENT, 2)
     assert "closed it without a reply" in str(error)
+
+
+@pytest.mark.parametrize("mishap", ["closed", "stalled", "web page"])
+async def test_a_failed_request_is_freed_without_the_collector(connect, mishap):
+    async def converse(reader, writer):
+        await hear(reader)
+        if mishap == "stalled":
+            await reader.read()
+        elif mishap == "web page":
+            writer.write(whole("hi", "Content-Type: text/html"))
+
+    async with speaking(converse) as address:
+        patience = {"stallSeconds": 0.05} if mishap == "stalled" else {}
+        client, prompt = connect(baseUrl=f"http://{address}", **patience), "x" * 1_000_000
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for _ in range(10):
+                with suppress(ModelError):
+                    await client.ask(prompt)
+            kept, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+    assert kept < 8 * len(prompt)
 
 
 async def test_an_interim_response_and_gzip_are_seen_through(connect):

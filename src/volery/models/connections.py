@@ -64,8 +64,11 @@ class Connections:
         last, handle = self._idle.pop() if self._idle else (None, pycurl.Curl())
         if last is not target:
             self._aim(handle, target)
-        await _Transfer(self._multi, handle, body, response).finish()
-        self._idle.append((target, handle))
+        transfer = _Transfer(self._multi, handle, body, response)
+        try:
+            await transfer.finish()
+        finally:  # however it ended, the multi has let go of the handle by now
+            self._idle.append((target, handle))
 
     async def aclose(self) -> None:
         await self._multi.aclose()
@@ -133,14 +136,19 @@ class _Transfer:
             raise self._failure or self._explain(*error.args) from None
         finally:
             self._timer.cancel()
+            del self._done, self._failure  # their tracebacks lead back here, and hold the request
             if not self._response.status:
                 self._read_head()
 
     def _watch(self) -> None:
         """One slow timer costs less than a new one for each piece of a stream."""
         left = self._response.deadline - time.monotonic()
-        self._timer = self._done.get_loop().call_later(min(left, _WATCH_SECONDS), self._watch)
-        if left <= 0 and not self._done.done():
+        self._timer = self._done.get_loop().call_later(min(left, _WATCH_SECONDS), self._look)
+
+    def _look(self) -> None:
+        if time.monotonic() < self._response.deadline:
+            self._watch()
+        elif not self._done.done():
             self._done.set_exception(TimeoutError())
 
     def _before_sending(self, *_: object) -> int:
