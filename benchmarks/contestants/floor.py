@@ -1,4 +1,4 @@
-"""The least that the job can cost: one aiohttp request and one committed row a child."""
+"""The job with no runtime: one aiohttp request and one row a child, committed with no sync."""
 
 import asyncio
 import sqlite3
