@@ -43,6 +43,8 @@ class Work:
     respond: Callable
     is_last: Callable = lambda request: request.last == "last"
     """Whether the process shuts down once this request is answered."""
+    at_once: int = WIDTH + 1
+    """The most requests in flight: one in each slot, and a parent's or a lead's."""
 
 
 class Numbered:
@@ -128,8 +130,7 @@ def survive(volery, server, work, seed, kills):
     numbers = [int(reply.text.rpartition("#")[2]) for reply in itertools.chain(*kept.values())]
     asked = Counter(model.answered[number].raw for number in numbers)
     assert max(asked.values()) == 1, "a request was made again though its reply was stored"
-    # A kill costs the requests in flight: one in each slot, and a parent's or a lead's.
-    assert len(model.answered) - len(numbers) <= (WIDTH + 1) * (kills.total() - before)
+    assert len(model.answered) - len(numbers) <= work.at_once * (kills.total() - before)
     return done.json["value"], kept
 
 
@@ -261,7 +262,8 @@ def parent(volery, _):
         return request.prompt == "top" and "top.announcer" in request.last
 
     volery.configure({"agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}})
-    answer, _ = yield Work(("ask", "top"), never_for_the_orphan, is_last)
+    # Each group has slots of its own, so all sixteen leaves and the announcer may run together.
+    answer, _ = yield Work(("ask", "top"), never_for_the_orphan, is_last, at_once=18)
 
     leaves = [*(f"{name}.{n}" for name in "abcdefgh" for n in (1, 2)), "top.announcer"]
     assert sorted(unnumbered(answer).split()) == leaves
