@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import astuple
 
 from volery.records.base import Json, Record
 from volery.records.children import Child, Options, Session, Status, Task
@@ -98,7 +97,32 @@ class Operations:
             params = _decode(call.params)
         except (ValueError, RecursionError) as error:
             raise Rejection("TypeError", str(error).replace("`$.", "`")) from None
-        return await self._perform(call.op, params, self._origin(call.id), open_call)
+        intake, origin = self._intake, self._origin(call.id)
+        match call.op:
+            case "agent":
+                task = await self._typed_task(params)
+                return self.result(await intake.run(origin, task, self._known(open_call)))
+            case "session.send":
+                task, known = await self._typed_task(params), self._known(open_call)
+                return self.result(await intake.send(origin, params.session, task, known))
+            case "session.open":
+                task = await self._typed_task(params)
+                task.instructions = params.system or None
+                return Result(intake.open_session(origin, task))
+            case "session.close":
+                await intake.close_session(params.session)
+                return Result()
+            case "tool":
+                value = await self._call_tool(params.name, params.params, origin)
+                if intake.reuse and (effect := self._swarm.store.read.effect(origin)):
+                    return Result(value, intake.reuse.rank(effect.matched))
+                return Result(value)
+            case "timer":
+                rank = await self._timers.wait(origin, params.ms, open_call)
+                return Result(rank=None if self._tools_at_work else rank)  # it may be their limit
+            case "workflow":
+                return Result(await self._workflow(params.name))
+        raise Rejection("TypeError", f"There is no operation {call.op}.")
 
     def result(self, child: Child) -> Result:
         outcome, spent = child.outcome, self._swarm.usage.tokens
@@ -131,36 +155,8 @@ class Operations:
     def _known(self, open_call: OpenCall) -> Child | None:
         return self._swarm.find(self._origin(open_call.call.id)) if open_call.is_resumed else None
 
-    async def _perform(self, op: str, params: _Params, origin: str, call: OpenCall) -> Result:
-        intake = self._intake
-        match op:
-            case "agent":
-                task = await self._typed_task(params)
-                return self.result(await intake.run(origin, task, self._known(call)))
-            case "session.send":
-                task, known = await self._typed_task(params), self._known(call)
-                return self.result(await intake.send(origin, params.session, task, known))
-            case "session.open":
-                task = await self._typed_task(params)
-                task.instructions = params.system or None
-                return Result(intake.open_session(origin, task))
-            case "session.close":
-                await intake.close_session(params.session)
-                return Result()
-            case "tool":
-                value = await self._call_tool(params.name, params.params, origin)
-                if intake.reuse and (effect := self._swarm.store.read.effect(origin)):
-                    return Result(value, intake.reuse.rank(effect.matched))
-                return Result(value)
-            case "timer":
-                rank = await self._timers.wait(origin, params.ms, call.made_at)
-                return Result(rank=None if self._tools_at_work else rank)  # it may be their limit
-            case "workflow":
-                return Result(await self._workflow(params.name))
-        raise Rejection("TypeError", f"There is no operation {op}.")
-
     def _task(self, params: _Params) -> Task:
-        task = Task(**dict(zip(Options.__struct_fields__, astuple(params.options), strict=False)))
+        task = Task(**{name: getattr(params.options, name) for name in Options.__struct_fields__})
         task.prompt, task.workspace = params.prompt, self._script.workspace
         task.phase = task.phase or (params.phase and params.phase[:LONGEST_NOTE])
         return task

@@ -6,6 +6,7 @@ import math
 import time
 
 from volery.records.effects import TIMER, EffectRecord, ToolOutcome
+from volery.records.scripts import OpenCall
 from volery.swarm.reuse import Reuse
 from volery.swarm.swarm import Swarm
 
@@ -28,16 +29,16 @@ class Timers:
         """The timers that run now hold nothing up any more."""
         self._awaited.clear()
 
-    async def wait(self, key: str, ms: float, set_at: float) -> int | None:
+    async def wait(self, key: str, ms: float, call: OpenCall) -> int | None:
         """Never rings early. Returns its rank among the reused results, if it has one."""
         store, reuse = self._swarm.store, self._reuse
-        timer = store.read.effect(key) or self._set(key, ms)
+        timer = (call.is_resumed and store.read.effect(key)) or self._set(key, ms)
         rank = reuse.rank(timer.matched) if reuse else None
         if rank is not None:
             self._awaited.add(rank)
             heapq.heappush(self._heap, rank)
         try:
-            await asyncio.sleep(set_at + ms / 1000 - self._swarm.now())
+            await asyncio.sleep(call.made_at + ms / 1000 - self._swarm.now())
             rank = rank if rank in self._awaited else None
         finally:
             self._awaited -= {rank}
