@@ -24,6 +24,11 @@ const work = (n) => agents.run(`held ${n}`, { label: `job ${n}` }).catch(() => n
 return await Promise.all([1, 2, 3].map(work));
 """
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+# As on a busy machine, so that a test that does not wait for its frame fails on any.
+LATE_FRAMES = """
+window.requestAnimationFrame = (paint) => setTimeout(paint, 150);
+window.cancelAnimationFrame = clearTimeout;
+"""
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +42,7 @@ def page(browser, server):
     """Signed in. A script error, a breach of the policy or a request elsewhere fails the test."""
     faults, hosts = [], set()
     with browser.new_context(base_url=server.url, locale="en") as context:
+        context.add_init_script(LATE_FRAMES)
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
@@ -66,7 +72,9 @@ def test_dots_change_live_and_open_by_keyboard(page, volery, gate):
     expect(page.get_by_role("tooltip")).to_have_text("job 1 · Running · lab/m")
 
     press(page, "Running 2")
+    expect(page.locator(".phase a")).to_have_count(2)
     page.get_by_label("Filter by label").fill("JOB 2")
+    expect(page.locator(".phase a")).to_have_count(1)  # the next does not wait for the rest to go
     expect(page.locator(".phase a")).to_have_attribute("aria-label", "job 2 · Running · lab/m")
     page.get_by_label("Filter by label").clear()
     press(page, "Running 2")
@@ -176,6 +184,21 @@ def test_labs_changes_the_tools_of_the_next_session(page, volery, model):
     comment, rest = volery.config.read_text().split("\n", 1)
     assert comment == "// my comment"
     assert json.loads(rest)["tools"]["swarm"] == {"maxConcurrent": 3, "enabled": True}
+
+
+def test_a_labs_switch_shows_that_it_takes_no_click_during_a_save(page):
+    swarm, code_mode = (page.get_by_role("switch", name=name) for name in ("Swarm", "Code Mode"))
+
+    def look_before_saving(save):
+        expect(code_mode).to_be_disabled()
+        save.continue_()
+
+    page.route("**/api/config", look_before_saving)
+    page.get_by_role("link", name="Settings").click()
+    swarm.click()
+    expect(swarm).to_be_checked()
+    expect(swarm).to_be_focused()
+    expect(code_mode).to_be_enabled()
 
 
 def test_markup_stays_text(page, volery, model):

@@ -44,6 +44,7 @@ function openLabs(signal) {
       kind: "switch",
       role: "switch",
       "aria-checked": isOn,
+      "aria-disabled": saving.isBusy, // `disabled` would drop the focus
       "aria-label": t(`labs.${name}.name`),
     };
     return h(
