@@ -1,9 +1,16 @@
 import os
+import signal
 
 import pytest
 
 from tests.support.model_server import ModelServer
 from tests.support.volery import Volery
+
+
+def pytest_configure():
+    # `nohup` and `&` have these ignored, and each program that a test signals would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
