@@ -26,6 +26,7 @@ def read(tmp_path):
         ("t.csv", 'Tickets\nid,text\n007,"Slow, très slow"\n010,ok\n'),
         ("t.csv", "Tickets, May;\n;\nid;text\n007;Slow, très slow\n010;ok\n"),
         ("t.csv", '\n```csv\r\nid,text\r\n007,"Slow, très slow"\r\n010,ok\r\n```\r\n'),
+        ("t.csv", '````\nid,text\n007,"Slow, très slow"\n010,ok\n````'),
         ("t.json", '```\n[{"id":"007","text":"Slow, très slow"},{"id":"010","text":"ok"}]\n```'),
         ("t.tsv", "id\ttext\r007\tSlow, très slow\r010\tok\r"),
         ("t.jsonl", '\ufeff{"id":"007","text":"Slow, très slow"}\r\n\r\n{"id":"010","text":"ok"}'),

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from volery.cli.closing import conclude, describe
+from volery.cli.fences import unfenced
 from volery.cli.foreground import detach, drive
 from volery.cli.launch import FAILED, with_gateway
 from volery.cli.options import grant_options, id_option, json_option, text_or_input
@@ -45,8 +46,7 @@ async def new(gateway: Gateway, goal: str, out: Path, swarm_id: str | None, gran
     if summary.status is not SwarmStatus.DONE:
         return conclude(gateway.archive, summary, as_json=False)
     say(describe(gateway.archive, summary))
-    text = re.sub(r"\A`{3,}\w*\n(.*)\n`{3,}\Z", r"\1", summary.value.strip(), flags=re.DOTALL)
-    out.write_text(text + "\n", encoding="utf-8")
+    out.write_text(unfenced(summary.value).strip() + "\n", encoding="utf-8")
     say(f"Wrote {out}. It is a model's draft: read it, and then `volery plan check {out}`")
     say(grants(plans.load_contract(gateway, out, grant)))
     return 0

@@ -1,17 +1,16 @@
 """The value of `--args`."""
 
-import re
 from pathlib import Path
 
 import msgspec
 
+from volery.cli.fences import unfenced
 from volery.host.paths import expanded
 from volery.records.base import Json
 from volery.records.errors import UsageError
 
 MAX_FILE_BYTES = 64 << 20
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx")
-_FENCED = re.compile(r"(?P<before>\s*+)```\w*+ *+(?P<inside>[\r\n].*[\r\n])```", re.DOTALL)
 
 
 def read_args(text: str) -> Json:
@@ -71,9 +70,7 @@ def _text(data: bytes, path: Path) -> str:
         ) from None
     if "\0" in text:
         raise UsageError(f"{path} is not UTF-8 text: it holds a zero byte. Save it as UTF-8.")
-    if fenced := _FENCED.fullmatch(text.rstrip()):
-        return fenced["before"] + fenced["inside"]  # each line keeps its number
-    return text
+    return unfenced(text)
 
 
 def _decode(text: str, origin: str, advice: str = "") -> Json:
