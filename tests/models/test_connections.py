@@ -16,8 +16,8 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.support.model_server import KEY, until
 from tests.support.programs import require
+from volery.host.network import proxy_for, split_login
 from volery.models.connections import Connections, Response, Target, Unanswered
-from volery.models.network import proxy_for
 from volery.records.errors import Fault, ModelError
 
 PROXY = "http://proxy.test:3128"
@@ -39,12 +39,14 @@ PROXY = "http://proxy.test:3128"
     ],
 )
 def test_which_proxy(url, environ, proxy):
-    assert proxy_for(url, environ) == proxy
+    named = proxy_for(url, environ)
+    assert (named and split_login(named)[0]) == proxy
 
 
-@pytest.mark.parametrize("password", ["pass%20word1", "pass word1", "pass@word1", "pass/word:1"])
-async def test_requests_go_through_the_proxy(connect, server, password):
-    environ = {"HTTP_PROXY": server.origin.replace("//", f"//me:{password}@")}
+@pytest.mark.parametrize("scheme", ["http://", ""])
+@pytest.mark.parametrize("password", ["pass%20word1", "pass word1", "pass@word1", "pass://word:1"])
+async def test_requests_go_through_the_proxy(connect, server, scheme, password):
+    environ = {"HTTP_PROXY": server.origin.replace("http://", f"{scheme}me:{password}@")}
     client = connect(baseUrl="http://model.invalid/v1", environ=environ)
     assert (await client.ask()).message.text == "hello"
     headers = server.requests[0].headers

@@ -1,4 +1,6 @@
 import os
+from base64 import b64decode
+from urllib.parse import unquote
 
 import pytest
 from aiohttp import web
@@ -91,6 +93,21 @@ async def test_a_page_that_is_slow_to_parse_is_given_up(box, site, monkeypatch):
     monkeypatch.setattr("volery.tools.web.MAX_PARSING_SECONDS", 0.2)
     box.settings.web_fetch.allow_hosts = ["127.0.0.1"]
     assert "deeply nested" in str(await box.error("web_fetch", url=f"{site.url}/deep"))
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+@pytest.mark.parametrize("password", ["pass%20word1", "pass@word1", "pass://word#1"])
+async def test_a_proxy_gets_its_password_however_it_is_written(
+    box, site, monkeypatch, scheme, password
+):
+    async def answer(request):
+        login = request.headers["Proxy-Authorization"].removeprefix("Basic ")
+        return web.Response(body=b64decode(login))
+
+    box.settings.web_fetch.allow_hosts = ["127.0.0.1"]
+    async with RawTestServer(answer) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"{scheme}me:{password}@127.0.0.1:{proxy.port}")
+        assert await box.call("web_fetch", url=site.url) == f"me:{unquote(password)}"
 
 
 async def test_a_proxy_is_used_and_the_guard_still_holds(box, site, monkeypatch):

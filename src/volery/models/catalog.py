@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from volery.config.schema import ModelEntry, Models, Provider
+from volery.host.network import split_login
 from volery.models.prices import Terms
 from volery.models.protocol import Model
 from volery.models.providers import PRESETS, PRICED, endpoint_of
@@ -74,8 +75,9 @@ class Catalog:
         values = [value for name, value in self._environ.items() if SECRET_VARIABLE.search(name)]
         values += self._other_keys
         for name, value in self._environ.items():
-            if name.lower().endswith("_proxy") and (found := re.search(r":(?!//)(.*)@", value)):
-                values += found[1], unquote(found[1])
+            if name.lower().endswith("_proxy"):
+                password = split_login(value.strip())[1].partition(":")[2]
+                values += password, unquote(password)
         for endpoint in self._endpoints.values():
             values.append(endpoint.key or "")
             for value in endpoint.headers.values():

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import msgspec
 import pycurl
 
-from volery.models.network import authorities, proxy_for, split_login
+from volery.host.network import authorities, proxy_for, split_login
 from volery.records.errors import Fault
 
 CONNECT_SECONDS = 30
@@ -80,8 +80,9 @@ class Connections:
         if any(map(_ENDS_A_LINE.search, lines.values())):  # libcurl would send it as it is
             raise Unanswered("a token or another header holds a line break", Fault.UNAVAILABLE)
         file, folder = authorities(self.environ)
+        named = proxy_for(target.url, self.environ)
         # Apart, since libcurl's errors quote the address.
-        proxy, login = split_login(proxy_for(target.url, self.environ) or "")
+        proxy, login = split_login(named) if named else ("", "")
         options = {
             pycurl.URL: target.url.encode(),
             pycurl.CUSTOMREQUEST: target.method,

@@ -5,11 +5,13 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
+from volery.host.network import split_login
 from volery.host.processes import Supervisor
 from volery.records.errors import ToolError
 from volery.tools.addresses import GuardedResolver
@@ -48,11 +50,13 @@ async def fetch_text(address: str, allow_hosts: Sequence[str], supervisor: Super
     raise ToolError(f"{address} redirects more than {MAX_REDIRECTS} times.")
 
 
-def _proxy_for(url: URL) -> str | None:
+def _proxy_for(url: URL) -> URL | None:
     proxy = getproxies().get(url.scheme)
     if proxy is None or proxy_bypass(url.host_port_subcomponent or ""):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    address, login = split_login(proxy.strip())
+    user, _, password = map(unquote, login.partition(":"))
+    return URL(address).with_user(user or None).with_password(password or None)
 
 
 async def _text_of(response: aiohttp.ClientResponse, supervisor: Supervisor) -> str:

@@ -1,5 +1,6 @@
 """Which proxy and which certificate authorities the environment names."""
 
+import re
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,6 +8,7 @@ from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_SCHEME = re.compile(r"\w+://")
 
 
 def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
@@ -31,14 +33,14 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
     port = parts.port or (443 if parts.scheme == "https" else 80)
     if proxy_bypass_environment(f"{parts.hostname}:{port}", {"no": ",".join(exempt)}):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    return proxy
 
 
 def split_login(proxy: str) -> tuple[str, str]:
     """A proxy's bare address, and its `user:password`, which people seldom escape."""
-    scheme, separator, rest = proxy.partition("://")
-    login, _, place = rest.rpartition("@")
-    return scheme + separator + place, login
+    scheme = found[0] if (found := _SCHEME.match(proxy)) else "http://"
+    login, _, place = proxy.removeprefix(scheme).rpartition("@")
+    return scheme + place, login
 
 
 def authorities(environ: Mapping[str, str]) -> tuple[str | None, str | None]:
