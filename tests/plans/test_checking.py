@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from tests.support.plans import lay_out
 from tests.support.repository import git, make_repository
 
@@ -53,8 +55,16 @@ def test_bad_usage_is_told_plainly(volery):
         assert (done.code, error in done.err) == (2, True), done.err
 
 
-def test_new_drafts_a_plan_and_overwrites_none(volery, model):
-    model.respond = lambda request: f"```markdown\n# Draft\n## T1: {request.prompt}\n```"
+def test_a_gate_names_a_home_that_it_cannot_find(volery):
+    volery.configure({"tools": {"shell": {"readable": ["~nobody-at-all/x"]}}})
+    lay_out(volery, "## T1: a\ngate: echo 1 passed\n")
+    done = volery("plan", "check", "PLAN.md")
+    assert (done.code, "tools.shell.readable" in done.out) == (1, True), done.out
+
+
+@pytest.mark.parametrize("fence", ["```markdown\n{}\n```", "\n````md \r\n{}\r\n````\r\n"])
+def test_new_drafts_a_plan_and_overwrites_none(volery, model, fence):
+    model.respond = lambda request: fence.format(f"# Draft\n## T1: {request.prompt}")
     make_repository(volery.workspace, {"README": "hi"})
 
     assert volery("plan", "new", "Add a flag", "--allow", "write").code == 0

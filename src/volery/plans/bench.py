@@ -14,12 +14,12 @@ from volery.host.access import Sandbox
 from volery.host.confined_git import ConfinedGit, confined_git
 from volery.host.confinement import run_confined, shell_command
 from volery.host.git import Repository
-from volery.host.paths import expanded
 from volery.host.processes import Completed
 from volery.plans.bar import failure, log_of
 from volery.plans.contract import Terms
 from volery.records.errors import UsageError
 from volery.tools.protocol import ToolContext
+from volery.tools.shell import readable_paths
 
 _LOG_BYTES = 1 << 20
 _SHOWN_CHARACTERS = 3_000
@@ -67,8 +67,8 @@ class Site:
 
     async def run(self, command: str, *, is_setup: bool = False) -> Completed:
         context, env = self.context, variables(self.terms.env, self.folder, self.shell)
-        named = (expanded(path) for path in self.shell.readable)
-        readable, hidden = [*self.readable, self.cache, *named], [*context.hidden]
+        readable = [*self.readable, self.cache, *readable_paths(self.shell)]
+        hidden = [*context.hidden]
         (hidden if self.hides_checkout else readable).append(Path(self.terms.repo))
         network = "network" in self.terms.allow
         sandbox = Sandbox(self.folder, tuple(hidden), tuple(readable), network=network)

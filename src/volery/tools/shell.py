@@ -26,14 +26,12 @@ async def shell(settings: schema.Shell, arguments: Shell, context: ToolContext) 
             f"A command is text of at most {MAX_COMMAND_BYTES:,} bytes.", "invalid_arguments"
         )
     seconds = min(arguments.timeout_seconds, settings.timeout_seconds)
-    sandbox = Sandbox(
-        root_of(context), context.hidden, _readable(settings), network=context.network
-    )
+    root = root_of(context)
     try:
         done = await run_confined(
             context.supervisor,
             shell_command(arguments.command),
-            sandbox,
+            Sandbox(root, context.hidden, readable_paths(settings), network=context.network),
             env=settings.env,
             timeout=seconds,
             max_output_bytes=PAGE_CHARACTERS // 2 if context.for_model else MAX_BYTES,
@@ -58,12 +56,11 @@ async def shell(settings: schema.Shell, arguments: Shell, context: ToolContext) 
     return ToolResult(value)
 
 
-def _readable(settings: schema.Shell) -> tuple[Path, ...]:
+def readable_paths(settings: schema.Shell) -> tuple[Path, ...]:
     try:
         Path.home()  # confinement hides it, so it must be known
         return tuple(Path(path).expanduser() for path in settings.readable)
     except RuntimeError:
-        raise ToolError(
-            "A home folder is unknown: set HOME, and check each ~ in tools.shell.readable.",
-            "confinement_unavailable",
+        raise UsageError(
+            "A home folder is unknown: set HOME, and check each ~ in tools.shell.readable."
         ) from None
