@@ -31,6 +31,9 @@ _PARENT = Task(
     "into many parts to children. Then answer the user.",
 )
 
+_SECONDS_BETWEEN_CHANGES = 0.18
+"""A watcher reads, sends and draws after each, so more of them would slow a busy swarm."""
+
 
 class Owned:
     summary: Summary | None = None
@@ -153,7 +156,7 @@ class Owned:
         yield True
 
     async def _changes(self) -> AsyncGenerator[None]:
-        """At once, and then whenever more events are stored, at most twenty times a second."""
+        """At once, and then whenever more events are stored, but not too often."""
         changed = asyncio.Event()
 
         def watcher(_: Event) -> None:
@@ -163,7 +166,7 @@ class Owned:
         try:
             while True:
                 yield
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(_SECONDS_BETWEEN_CHANGES)
                 await changed.wait()
                 changed.clear()
         finally:

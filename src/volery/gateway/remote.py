@@ -14,8 +14,6 @@ from volery.records.events import Event
 
 Batch: TypeAlias = list[tuple[int, Event]]
 _BATCH_EVENTS = 5_000
-_SECONDS_BETWEEN_BATCHES = 0.18
-"""Each is read, sent and drawn, so a watcher that took more would slow a busy swarm."""
 
 
 async def ask_owner(folder: SwarmFolder, request: Json) -> Json:
@@ -42,8 +40,8 @@ async def follow(archive: Archive, swarm_id: str, after: int = 0) -> AsyncGenera
                 while batch := list(reader.events(after, _BATCH_EVENTS)):
                     after = batch[-1][0]
                     yield batch
-                    if len(batch) < _BATCH_EVENTS and is_held(folder.owner_lock):
-                        await asyncio.sleep(_SECONDS_BETWEEN_BATCHES)
+                    if len(batch) < _BATCH_EVENTS:
+                        break
 
 
 async def _changes(folder: SwarmFolder) -> AsyncGenerator[None]:
