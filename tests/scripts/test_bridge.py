@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.model_server import Stall, structured, until
 from tests.support.volery import wait_for
+from volery.records.children import MAX_PROMPT_CHARACTERS
 from volery.records.events import Phase
 from volery.store.reading import SwarmReader
-from volery.swarm.admission import MAX_PROMPT_CHARACTERS
 
 
 def crash(process, model, requests):

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from volery.config.agents import Roster
 from volery.config.schema import Settings
+from volery.host.network import CA_VARIABLES
 from volery.host.paths import expanded
-from volery.models.network import CA_VARIABLES
 from volery.models.providers import PRESETS
 from volery.records.swarms import Grant
 

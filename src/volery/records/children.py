@@ -10,6 +10,8 @@ from volery.records.capacity import Refusal
 from volery.records.handoffs import Handoff
 from volery.records.messages import FastMode, Message, Thinking, Usage
 
+MAX_PROMPT_CHARACTERS = 16_000_000
+
 
 class Options(Record, forbid_unknown_fields=True, kw_only=True):
     """What a caller may say of a child, beside its prompt."""

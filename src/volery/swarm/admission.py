@@ -9,12 +9,10 @@ from msgspec.structs import replace
 from volery.config.agents import Agent, Roster
 from volery.harnesses.structured import shape_of
 from volery.records.base import Json
-from volery.records.children import Session, Task
+from volery.records.children import MAX_PROMPT_CHARACTERS, Session, Task
 from volery.records.errors import Refused
 from volery.records.suggest import nearest
 from volery.swarm.groups import Group
-
-MAX_PROMPT_CHARACTERS = 16_000_000
 
 
 class Order(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
 
+from volery.records.children import MAX_PROMPT_CHARACTERS
 from volery.records.errors import ScriptError
 from volery.records.scripts import Answer, Call, Language, Program, Snapshot
 from volery.records.surrogates import mend_surrogates
@@ -131,9 +132,8 @@ class JavaScriptEngine:
 
             source, source_map = strip_types(program.name, program.source, self._cache_dir)
             program = msgspec.structs.replace(program, source=source)
-        return msgspec.json.encode(
-            ("load", msgspec.structs.asdict(program), source_map, declarations())
-        )
+        fields = msgspec.structs.asdict(program) | {"max_prompt": MAX_PROMPT_CHARACTERS}
+        return msgspec.json.encode(("load", fields, source_map, declarations()))
 
     def _restore(self, chain: Sequence[Snapshot]) -> None:
         from volery.scripts.engines.javascript import pages, wasm

@@ -6,6 +6,7 @@ const OPTIONS = [
 ];
 
 let currentPhase = null;
+let maxPrompt;
 
 function checkText(text, what) {
   if (typeof text === "string") return text;
@@ -29,12 +30,11 @@ function checkOptions(options) {
   return checked;
 }
 
-// The host's limit counts characters, of one or two units each. It decides the close cases.
-const SURELY_TOO_LONG = 2 * 16_000_000;
-
 function turn(prompt, options) {
-  if (checkText(prompt, "the prompt").length > SURELY_TOO_LONG) {
-    const refusal = new SwarmRefusedError("The prompt is over the limit of 16,000,000 characters.");
+  // The host's limit counts characters, of one or two units each. It decides the close cases.
+  if (checkText(prompt, "the prompt").length > 2 * maxPrompt) {
+    const limit = String(maxPrompt).replace(/\B(?=(\d{3})+$)/g, ",");
+    const refusal = new SwarmRefusedError(`The prompt is over the limit of ${limit} characters.`);
     mistakes.add(refusal);
     throw refusal;
   }
@@ -85,6 +85,7 @@ function toolbox(names) {
 }
 
 function installSurface(program, declarations) {
+  maxPrompt = program.max_prompt;
   if (program.agents) globalThis.agents = agents;
   Object.assign(globalThis, {
     args: parse(program.args),
