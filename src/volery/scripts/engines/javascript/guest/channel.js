@@ -7,7 +7,9 @@ let outbox = [];
 let ending;
 let lastId = 0;
 let tokensSpent = 0;
-const pending = new Map();
+/** The waiter of each open call, by its id. QuickJS is slower with a Map. */
+const pending = { __proto__: null };
+let pendingCount = 0;
 const unseenFailures = new Map();
 
 class SwarmAgentError extends Error {}
@@ -41,8 +43,16 @@ const warn = (text) => note("console", { level: "warn", text });
 /** Posts a call, and returns its id. `waiter` has the `resolve` and `reject` for its answer. */
 function send(op, params, waiter) {
   post(lastId + 1, op, params);
-  pending.set(++lastId, waiter);
+  pending[++lastId] = waiter;
+  pendingCount += 1;
   return lastId;
+}
+
+/** The waiter of a call that is open, and is so no more. */
+function withdraw(id) {
+  const waiter = pending[id];
+  if (waiter && delete pending[id]) pendingCount -= 1;
+  return waiter;
 }
 
 // QuickJS reports no unhandled rejections. But `await` and `then` both read a promise's
@@ -80,9 +90,8 @@ function rejectCall({ promise, reject }, error) {
 }
 
 function settle([id, ok, value]) {
-  const waiter = pending.get(id);
+  const waiter = withdraw(id);
   if (!waiter) return;
-  pending.delete(id);
   if (ok) return waiter.resolve(waiter.unwrap ? waiter.unwrap(value) : value);
   const { name, message, ...fields } = value;
   countTokens(fields.spent);
@@ -127,7 +136,7 @@ function fail(error) {
 /** What happened since the last time, as JSON. */
 function drain() {
   // With no call left to wake the script, a lost rejection may be why it is stuck.
-  if (!pending.size) reportUnseenFailures();
+  if (!pendingCount) reportUnseenFailures();
   const calls = outbox.join();
   outbox = [];
   return `[[${calls}],${ending ?? '"parked",null'}]`;

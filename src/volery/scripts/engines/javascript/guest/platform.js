@@ -49,7 +49,7 @@ globalThis.setTimeout = (callback, delay, ...values) => {
 };
 
 globalThis.clearTimeout = (id) => {
-  if (timers.delete(id) && pending.delete(id)) note("cancel", { id });
+  if (timers.delete(id) && withdraw(id)) note("cancel", { id });
 };
 
 globalThis.queueMicrotask = (callback) => schedule(callback);
