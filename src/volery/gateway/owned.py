@@ -31,9 +31,6 @@ _PARENT = Task(
     "into many parts to children. Then answer the user.",
 )
 
-_SECONDS_BETWEEN_CHANGES = 0.18
-"""A watcher reads, sends and draws after each, so more of them would slow a busy swarm."""
-
 
 class Owned:
     summary: Summary | None = None
@@ -156,7 +153,7 @@ class Owned:
         yield True
 
     async def _changes(self) -> AsyncGenerator[None]:
-        """At once, and then whenever more events are stored, but not too often."""
+        """At once, and then whenever more events are stored, at most twenty times a second."""
         changed = asyncio.Event()
 
         def watcher(_: Event) -> None:
@@ -166,7 +163,7 @@ class Owned:
         try:
             while True:
                 yield
-                await asyncio.sleep(_SECONDS_BETWEEN_CHANGES)
+                await asyncio.sleep(0.05)
                 await changed.wait()
                 changed.clear()
         finally:

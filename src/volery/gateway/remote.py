@@ -14,6 +14,11 @@ from volery.records.events import Event
 
 Batch: TypeAlias = list[tuple[int, Event]]
 _BATCH_EVENTS = 5_000
+_SECONDS_BETWEEN_BATCHES = 0.18
+"""Each is read, sent and drawn, so a watcher that took more would slow a busy swarm.
+
+The owner spaces its ticks too, but cannot tell when a watcher is through with a batch.
+"""
 
 
 async def ask_owner(folder: SwarmFolder, request: Json) -> Json:
@@ -40,8 +45,8 @@ async def follow(archive: Archive, swarm_id: str, after: int = 0) -> AsyncGenera
                 while batch := list(reader.events(after, _BATCH_EVENTS)):
                     after = batch[-1][0]
                     yield batch
-                    if len(batch) < _BATCH_EVENTS:
-                        break
+                    if len(batch) < _BATCH_EVENTS and is_held(folder.owner_lock):
+                        await asyncio.sleep(_SECONDS_BETWEEN_BATCHES)
 
 
 async def _changes(folder: SwarmFolder) -> AsyncGenerator[None]:
