@@ -11,8 +11,7 @@ from volery.plans.branches import Change
 from volery.plans.contract import Measure, Words
 from volery.plans.journal import Proof, Verdict
 from volery.plans.state import State
-
-_MAX_COMMAND_BYTES = 100_000
+from volery.tools.shell import MAX_COMMAND_BYTES
 
 
 class Unmet(Exception):
@@ -101,7 +100,7 @@ async def _guard(bench: Bench, gates: Words) -> None:
     each = """log=$(eval "$gate" 2>&1) || { printf '%s\\n$ %s\\n' "$log" "$gate"; exit 1; }"""
     script = f"for gate in {shlex.join(gates)}; do {each}; done"
     broken = "Your change breaks the gate of a task that has landed."
-    if gates and len(script.encode()) < _MAX_COMMAND_BYTES:
+    if gates and len(script.encode()) < MAX_COMMAND_BYTES:
         if not (done := await bench.site.run(script)).returncode:
             return
         if not done.timed_out:
