@@ -6,9 +6,9 @@ import msgspec
 
 from volery.config import accounts as config
 from volery.config.schema import Settings
-from volery.host.paths import expanded
 from volery.records.errors import UsageError
 from volery.records.suggest import nearest
+from volery.records.tilde import expanded
 
 MAKERS = {"claude": "anthropic", "codex": "openai"}
 _HOME_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}

@@ -1,6 +1,5 @@
 """Find the settings file and read it."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from volery.config.checking import check_settings
 from volery.config.schema import Settings
 from volery.records.base import Json
 from volery.records.errors import UsageError
+from volery.records.tilde import expanded
 
 MAX_SETTINGS_BYTES = 1 << 20
 
@@ -15,7 +15,7 @@ MAX_SETTINGS_BYTES = 1 << 20
 def settings_path(flag: str | Path | None, environ: Mapping[str, str]) -> Path:
     """`--config`, else VOLERY_CONFIG, else volery.json in the platform's config folder."""
     if named := flag or environ.get("VOLERY_CONFIG"):
-        return Path(os.path.expanduser(named))  # noqa: PTH111 - pathlib raises for an unknown user
+        return expanded(named)
     import platformdirs
 
     return platformdirs.user_config_path("volery") / "volery.json"

@@ -17,13 +17,14 @@ from volery.gateway.owned import Owned
 from volery.gateway.remote import ask_owner, until_released
 from volery.host import control
 from volery.host.locks import OwnerLock
-from volery.host.paths import Home, SwarmFolder, expanded
+from volery.host.paths import Home, SwarmFolder
 from volery.host.processes import Supervisor
 from volery.records.base import overlay
 from volery.records.children import Task
 from volery.records.errors import OwnedError, UsageError
 from volery.records.events import Changed
 from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
+from volery.records.tilde import expanded
 from volery.store.writing import Store
 from volery.swarm.groups import Lane
 from volery.swarm.reuse import Reuse

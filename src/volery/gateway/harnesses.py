@@ -14,11 +14,12 @@ from volery.harnesses.clis import open_cli
 from volery.harnesses.native import NativeHarness
 from volery.harnesses.protocol import Harness
 from volery.harnesses.remote import Pools, is_remote
-from volery.host.paths import Home, SwarmFolder, expanded
+from volery.host.paths import Home, SwarmFolder
 from volery.records.children import Task
 from volery.records.errors import UsageError
 from volery.records.events import Downloading
 from volery.records.swarms import Grant
+from volery.records.tilde import expanded
 from volery.swarm.budget import check_price
 from volery.tools.protocol import ToolContext
 

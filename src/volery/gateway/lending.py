@@ -11,10 +11,10 @@ from volery.harnesses.protocol import AttemptSpec
 from volery.harnesses.remote.port import Post
 from volery.harnesses.remote.server import Server
 from volery.harnesses.remote.wire import Assignment
-from volery.host.paths import expanded
 from volery.plans.bench import variables
 from volery.records.base import Json
 from volery.records.errors import Fault, ModelError, UsageError
+from volery.records.tilde import expanded
 from volery.swarm.services import Services
 from volery.tools.policy import grant_for, permission
 from volery.tools.protocol import Tool, ToolContext, ToolResult

@@ -19,7 +19,6 @@ from volery.gateway.gateway import Gateway, new_header
 from volery.gateway.owned import Owned
 from volery.gateway.remote import ask_owner
 from volery.host.git import Git
-from volery.host.paths import expanded
 from volery.host.processes import Supervisor
 from volery.plans import drill
 from volery.plans.branches import base_of, branch_of
@@ -36,6 +35,7 @@ from volery.records.base import Json
 from volery.records.children import Task
 from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant, Header, SwarmKind
+from volery.records.tilde import expanded
 from volery.tools.policy import check_grants
 from volery.tools.protocol import ToolContext
 

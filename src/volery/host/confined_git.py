@@ -16,8 +16,8 @@ from pathlib import Path
 from volery.host.access import Sandbox
 from volery.host.confinement import run_confined
 from volery.host.git import IDENTITY, Git, git_program, output_of
-from volery.host.paths import expanded
 from volery.records.errors import UsageError
+from volery.records.tilde import expanded
 
 MAX_SECONDS = 600
 BORROWED_SETTINGS = re.compile(

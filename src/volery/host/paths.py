@@ -1,6 +1,5 @@
 """Where Volery keeps things."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,14 +7,10 @@ from pathlib import Path
 import msgspec
 
 from volery.records.errors import UsageError
+from volery.records.tilde import expanded
 
 # No dot, since a dot parts a swarm's id from the rest of a runId.
 _SWARM_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-
-
-def expanded(path: str | Path) -> Path:
-    """As in a shell, an unknown user's `~name` stays as it is. Path.expanduser would raise."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 class SwarmFolder(msgspec.Struct, frozen=True):

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from volery.config.agents import Roster
 from volery.config.schema import Settings
 from volery.host.network import CA_VARIABLES
-from volery.host.paths import expanded
 from volery.models.providers import PRESETS
 from volery.records.swarms import Grant
+from volery.records.tilde import expanded
 
 _SLACK_SECONDS = 60
 _PINNED_VARIABLES = ("VOLERY_HOME", "VOLERY_CONFIG")

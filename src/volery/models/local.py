@@ -17,7 +17,6 @@ from pathlib import Path
 import msgspec
 
 from volery.config.schema import ModelEntry
-from volery.host.paths import expanded
 from volery.models import local_files
 from volery.models.faults import tidy
 from volery.models.local_engine import Cancel, Done, Failed, Fetched, Generate, Output, Text
@@ -28,6 +27,7 @@ from volery.records.base import to_json
 from volery.records.errors import Fault, ModelError, UsageError
 from volery.records.events import Downloading
 from volery.records.messages import AssistantMessage, Stop, ToolMessage, Usage
+from volery.records.tilde import expanded
 
 MAX_TOKENS = 2048
 """A small model can repeat itself until its window is full."""

@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from volery.config.schema import Settings
-from volery.host.paths import expanded
 from volery.plans.contract import COMMANDED, GRANTS, Contract, Measure, PlanTask, Terms, in_order
 from volery.plans.markup import Section, Value, read_markup
 from volery.records.base import to_json
 from volery.records.errors import UsageError
 from volery.records.suggest import nearest
 from volery.records.swarms import Grant
+from volery.records.tilde import expanded
 
 MAX_TASKS = 1_000
 MAX_NAME = 120

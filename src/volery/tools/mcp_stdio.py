@@ -10,8 +10,8 @@ import mcp_types as types
 from mcp.shared.message import SessionMessage
 
 from volery.config.schema import McpServer
-from volery.host.paths import expanded
 from volery.host.processes import Supervisor
+from volery.records.tilde import expanded
 
 _KEPT_BYTES = 1 << 16
 

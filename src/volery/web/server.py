@@ -18,10 +18,11 @@ from volery.gateway.gateway import Gateway
 from volery.gateway.remote import until_released
 from volery.host import control
 from volery.host.locks import OwnerLock
-from volery.host.paths import SwarmFolder, expanded
+from volery.host.paths import SwarmFolder
 from volery.records.base import overlay
 from volery.records.errors import OwnedError, UsageError
 from volery.records.swarms import Grant
+from volery.records.tilde import expanded
 from volery.tools.policy import check_grants
 from volery.web.app import build_app
 from volery.web.hosting import Hosting, WriteOut

@@ -8,10 +8,10 @@ from volery.cli.options import json_option
 from volery.cli.tables import write_rows, write_value
 from volery.cli.terminal import print_json, print_text
 from volery.gateway.archive import Archive
-from volery.host.paths import expanded
 from volery.records.base import Json, to_json
 from volery.records.children import Child, Task
 from volery.records.errors import UsageError
+from volery.records.tilde import expanded
 
 
 @click.command("export")

@@ -14,9 +14,9 @@ from volery.cli.options import grant_options
 from volery.cli.terminal import print_text, say
 from volery.config.loading import load_settings
 from volery.gateway.gateway import Gateway, new_header
-from volery.host.paths import expanded
 from volery.records.errors import UsageError
 from volery.records.swarms import Grant, Header, SwarmKind, SwarmStatus
+from volery.records.tilde import expanded
 from volery.tools.policy import check_grants
 
 _WHERE_IT_GOES = {"claude": "Run this command.", "codex": "Add this to ~/.codex/config.toml."}

@@ -9,10 +9,10 @@ from volery.cli.launch import with_gateway
 from volery.cli.options import COUNT, grant_options, id_option, json_option
 from volery.gateway.gateway import Gateway, new_header
 from volery.gateway.owned import Owned
-from volery.host.paths import expanded
 from volery.records.base import to_json
 from volery.records.errors import UsageError
 from volery.records.swarms import Delivery, Grant, SwarmKind
+from volery.records.tilde import expanded
 from volery.scripts.programs import read_program
 
 

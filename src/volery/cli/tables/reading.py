@@ -5,9 +5,9 @@ from pathlib import Path
 import msgspec
 
 from volery.cli.fences import unfenced
-from volery.host.paths import expanded
 from volery.records.base import Json
 from volery.records.errors import UsageError
+from volery.records.tilde import expanded
 
 MAX_FILE_BYTES = 64 << 20
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx")

@@ -15,9 +15,9 @@ from temporalio.service import GrpcCompression, RetryConfig, RPCError, RPCStatus
 from temporalio.worker import CustomSlotSupplier, FixedSizeSlotSupplier, Worker, WorkerTuner
 
 from volery.config.placement import Profile, Tls
-from volery.host.paths import expanded
 from volery.records.errors import UsageError
 from volery.records.redaction import redact
+from volery.records.tilde import expanded
 
 Say: TypeAlias = Callable[[str], None]
 Handle: TypeAlias = ActivityHandle[bytes]
